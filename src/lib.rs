@@ -1,0 +1,1 @@
+//! RDMA connections, messages, reads, writes and atomics in a few calls, from C or Rust.
