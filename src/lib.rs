@@ -1,1 +1,59 @@
-//! RDMA connections, messages, reads, writes and atomics in a few calls, from C or Rust.
+//! RDMA connections, messages, reads, writes and atomics in a few calls, from C or Rust, on a NIC
+//! or on an embedded software device.
+//!
+//! ```
+//! use rdmakit::{Conn, Listener, Options, Timeout};
+//!
+//! let options = Options::default();
+//! let listener = Listener::bind("localhost:0", &options)?;
+//! let address = format!("localhost:{}", listener.port()?);
+//! let client = std::thread::spawn(move || {
+//!     let conn = Conn::connect(&address, &options)?;
+//!     conn.send(b"hello", Timeout::Forever)?;
+//!     conn.close()
+//! });
+//!
+//! let conn = listener.accept(Timeout::Forever)?;
+//! let mut buffer = [0; 64];
+//! let len = conn.recv(&mut buffer, Timeout::Forever)?;
+//! assert_eq!(&buffer[..len], b"hello");
+//! client.join().unwrap()?;
+//! # Ok::<(), rdmakit::Error>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+mod address;
+#[allow(unsafe_code)]
+mod capi;
+mod cm;
+mod conn;
+mod device;
+mod domain;
+mod error;
+mod logging;
+#[allow(unsafe_code)]
+mod memory;
+mod message;
+mod options;
+mod poller;
+mod qp;
+mod setup;
+mod srq;
+#[allow(unsafe_code)]
+mod verbs;
+mod wait;
+
+use parking_lot as lock;
+
+pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
+pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
+pub use crate::domain::Domain;
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::memory::{Access, Local, Region, Remote};
+pub use crate::options::{Options, Setup};
+pub use crate::poller::{Events, Pollable, Poller};
+pub use crate::qp::{QpAddress, QpState};
+pub use crate::setup::{Listener, QueuePair, Request, Side, exchange};
+pub use crate::srq::Srq;
+pub use crate::wait::Timeout;

@@ -1,0 +1,17 @@
+//! Generates the C header from `src/capi`. A test holds `include/rdmakit.h` against it, and
+//! `make header` copies it there.
+
+use std::error::Error;
+use std::path::PathBuf;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=src/capi");
+    println!("cargo::rerun-if-env-changed=RDMAKIT_WRITE_HEADER");
+    let config = cbindgen::Config::from_file("src/capi/cbindgen.toml")?;
+    let header = cbindgen::Builder::new().with_config(config).with_src("src/capi/mod.rs").generate()?;
+    header.write_to_file(PathBuf::from(std::env::var("OUT_DIR")?).join("rdmakit.h"));
+    if let Some(path) = std::env::var_os("RDMAKIT_WRITE_HEADER") {
+        header.write_to_file(path);
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! Error codes, their sentences, and logging.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use log::{Level, LevelFilter};
+
+use super::ffi;
+use crate::logging::{self, Handler};
+use crate::{Error, ErrorKind};
+
+/// As a timeout: no limit.
+pub const RDK_FOREVER: c_int = -1;
+/// As an option: none, where zero would mean the default.
+pub const RDK_OFF: c_int = -2;
+
+/// What a call returns when it fails. `rdk_last_error` then tells more.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum rdk_error {
+    /// A bad argument, address or option.
+    RDK_EINVAL = -1,
+    /// The timeout passed. Also the "would block" of timeout 0.
+    RDK_ETIMEDOUT = -2,
+    /// The peer closed in good order and all that it sent has been received. On a plain
+    /// connection, any disconnect.
+    RDK_ECLOSED = -3,
+    /// The peer or the path died.
+    RDK_ELOST = -4,
+    /// The message does not fit. From `rdk_recv`, it stays queued and `rdk_peek` gives its length.
+    RDK_EMSGSIZE = -5,
+    /// A key, a bound or a right forbids the access.
+    RDK_EACCESS = -6,
+    /// Nothing listens there, or the listener said no.
+    RDK_EREFUSED = -7,
+    /// Memory, locked memory or descriptors ran out.
+    RDK_ENOMEM = -8,
+    /// The device or the connection cannot do that.
+    RDK_ENOTSUP = -9,
+    /// The handle was shut down.
+    RDK_ESHUTDOWN = -10,
+    /// There is no usable device.
+    RDK_ENODEV = -11,
+    /// Something else listens on that port.
+    RDK_EADDRINUSE = -12,
+    /// The peer speaks another wire or version.
+    RDK_EPROTO = -13,
+    /// The name does not resolve, or no device reaches the address.
+    RDK_EUNREACHABLE = -14,
+    /// The operating system or the device failed a call.
+    RDK_ESYSTEM = -15,
+    /// A bug in rdmakit.
+    RDK_EINTERNAL = -16,
+}
+
+const CODES: [(ErrorKind, rdk_error, &CStr); 16] = [
+    (ErrorKind::Invalid, rdk_error::RDK_EINVAL, c"invalid argument"),
+    (ErrorKind::TimedOut, rdk_error::RDK_ETIMEDOUT, c"timed out"),
+    (ErrorKind::Closed, rdk_error::RDK_ECLOSED, c"connection closed"),
+    (ErrorKind::Lost, rdk_error::RDK_ELOST, c"connection lost"),
+    (ErrorKind::MessageSize, rdk_error::RDK_EMSGSIZE, c"message too long"),
+    (ErrorKind::Access, rdk_error::RDK_EACCESS, c"access denied"),
+    (ErrorKind::Refused, rdk_error::RDK_EREFUSED, c"connection refused"),
+    (ErrorKind::NoMemory, rdk_error::RDK_ENOMEM, c"out of memory"),
+    (ErrorKind::NotSupported, rdk_error::RDK_ENOTSUP, c"not supported"),
+    (ErrorKind::Shutdown, rdk_error::RDK_ESHUTDOWN, c"shut down"),
+    (ErrorKind::NoDevice, rdk_error::RDK_ENODEV, c"no usable device"),
+    (ErrorKind::AddressInUse, rdk_error::RDK_EADDRINUSE, c"address in use"),
+    (ErrorKind::Protocol, rdk_error::RDK_EPROTO, c"protocol mismatch"),
+    (ErrorKind::Unreachable, rdk_error::RDK_EUNREACHABLE, c"address unreachable"),
+    (ErrorKind::System, rdk_error::RDK_ESYSTEM, c"system error"),
+    (ErrorKind::Internal, rdk_error::RDK_EINTERNAL, c"internal error"),
+];
+
+thread_local! {
+    /// Ends in a zero byte. Its room is reused, so that "would block" does not allocate.
+    static LAST_ERROR: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Keeps a failure for `rdk_last_error`, and gives its code.
+#[cold]
+#[inline(never)]
+pub(super) fn record(cause: Error) -> c_int {
+    // While a thread exits there is nowhere to keep it.
+    let _ = LAST_ERROR.try_with(|text| {
+        let text = &mut *text.borrow_mut();
+        text.clear();
+        text.extend_from_slice(cause.message().as_bytes());
+        text.push(0);
+    });
+    CODES
+        .iter()
+        .find(|(kind, ..)| *kind == cause.kind())
+        .map_or(rdk_error::RDK_EINTERNAL, |&(_, code, _)| code) as c_int
+}
+
+/// A few words for a code. The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn rdk_strerror(code: c_int) -> *const c_char {
+    let known = CODES.iter().find(|&&(_, known, _)| known as c_int == code).map(|&(.., text)| text);
+    known.unwrap_or(if code >= 0 { c"success" } else { c"unknown error" }).as_ptr()
+}
+
+/// The step, the cause and the remedy of this thread's last failure. The text lasts until its next.
+#[unsafe(no_mangle)]
+pub extern "C" fn rdk_last_error() -> *const c_char {
+    let text = LAST_ERROR.try_with(|text| text.borrow().first().map(|_| text.borrow().as_ptr().cast()));
+    text.ok().flatten().unwrap_or(c"no error".as_ptr())
+}
+
+/// The library's version, such as "1.2.3". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn rdk_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// How much is logged. The default is `RDK_LOG_WARN`, or what `$RDMAKIT_LOG` names.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum rdk_log_level {
+    RDK_LOG_OFF,
+    RDK_LOG_ERROR,
+    RDK_LOG_WARN,
+    RDK_LOG_INFO,
+    RDK_LOG_DEBUG,
+    RDK_LOG_TRACE,
+}
+
+/// Takes one message, which lasts for the call. It can run on any thread, and must not call rdmakit.
+pub type rdk_log_handler =
+    Option<unsafe extern "C" fn(level: rdk_log_level, message: *const c_char, user: *mut c_void)>;
+
+/// Sends the messages up to `level` to `handler`, or to stderr if that is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_set_log(
+    level: MaybeUninit<rdk_log_level>,
+    handler: rdk_log_handler,
+    user: *mut c_void,
+) -> c_int {
+    use rdk_log_level::*;
+    let user = user.expose_provenance();
+    let handler = handler.map(|handler| -> Handler {
+        Arc::new(move |level: Level, text: &str| {
+            let level =
+                [RDK_LOG_OFF, RDK_LOG_ERROR, RDK_LOG_WARN, RDK_LOG_INFO, RDK_LOG_DEBUG, RDK_LOG_TRACE]
+                    [level as usize];
+            let text = CString::new(text).unwrap_or_default();
+            // SAFETY: the program's own function and pointer, and a C string that outlives the call.
+            unsafe { handler(level, text.as_ptr(), std::ptr::with_exposed_provenance_mut(user)) }
+        })
+    });
+    ffi::status(|| {
+        logging::set_handler(ffi::choice(&level, &Vec::from_iter(LevelFilter::iter()), "level")?, handler);
+        Ok(())
+    })
+}

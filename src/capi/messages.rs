@@ -1,0 +1,159 @@
+//! Sending and receiving.
+
+use std::ffi::{c_int, c_void};
+
+use libc::{iovec, ssize_t};
+
+use super::connect::{conn_of, rdk_conn};
+use super::ffi;
+
+/// Sends a message from any memory, which is free again when the call returns. It arrives whole,
+/// once and in order, or not at all. A plain message has at most the buffer size.
+///
+/// Success means that the device has all of it: it needs no further call, though an exit without
+/// `rdk_flush` or `rdk_close` may lose it. `RDK_ETIMEDOUT` means that it will not arrive. A blocked
+/// send keeps receiving, up to the backlog limit, so both sides may send first. With timeout 0, a
+/// message that can never fit the window (256 KiB by default) is `RDK_EMSGSIZE`: post it instead.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_send(
+    conn: *mut rdk_conn,
+    data: *const c_void,
+    len: usize,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe { conn_of(conn)?.send(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?) })
+}
+
+/// An iovec whose pointer and length have been checked.
+#[repr(transparent)]
+struct Message(iovec);
+
+impl AsRef<[u8]> for Message {
+    #[inline(always)]
+    fn as_ref(&self) -> &[u8] {
+        match self.0.iov_len {
+            0 => &[],
+            // SAFETY: checked not to be null, so valid for the call by the module's contract.
+            len => unsafe { std::slice::from_raw_parts(self.0.iov_base.cast(), len) },
+        }
+    }
+}
+
+/// Sends one message for each iovec, as `rdk_send` does; small ones share a work request. Returns
+/// how many were sent, from the first on; an error only if none was.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_send_batch(
+    conn: *mut rdk_conn,
+    messages: *const iovec,
+    count: usize,
+    timeout_ms: c_int,
+) -> ssize_t {
+    ffi::count(|| {
+        // SAFETY: the module's contract; `Message` has the layout of an iovec.
+        let (conn, messages) =
+            unsafe { (conn_of(conn)?, ffi::array(messages.cast::<Message>(), count, "messages")?) };
+        let check =
+            |message: &Message| ffi::range(message.0.iov_base.cast::<u8>(), message.0.iov_len, "a message");
+        messages.first().map(check).transpose()?;
+        let sound = messages.iter().take_while(|message| check(message).is_ok()).count();
+        conn.send_batch(&messages[..sound], ffi::timeout(timeout_ms)?)
+    })
+}
+
+/// Receives a message and returns its length; 0 is an empty message, never the end. After a timeout
+/// the part received so far stays in the library.
+///
+/// Fails with `RDK_EMSGSIZE`, `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_recv(
+    conn: *mut rdk_conn,
+    buffer: *mut c_void,
+    capacity: usize,
+    timeout_ms: c_int,
+) -> ssize_t {
+    // SAFETY: the module's contract.
+    ffi::count(|| unsafe {
+        conn_of(conn)?.recv(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
+    })
+}
+
+/// The length of the next message, once all of it has arrived. Fails as `rdk_recv` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_peek(conn: *mut rdk_conn, timeout_ms: c_int) -> ssize_t {
+    // SAFETY: the module's contract.
+    ffi::count(|| unsafe { conn_of(conn) }?.peek(ffi::timeout(timeout_ms)?))
+}
+
+/// Returns 0 when the peer's device holds all that was sent or posted; its program may not have read it yet.
+///
+/// Fails with `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_flush(conn: *mut rdk_conn, timeout_ms: c_int) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe { conn_of(conn) }?.flush(ffi::timeout(timeout_ms)?))
+}
+
+/// Receives up to `count` messages in place, and returns how many. They are read-only, aligned to 8
+/// bytes, and last until `rdk_release` or `rdk_close`. A connection has one loan at a time. A message
+/// larger than the buffer size is copied once. Fails as `rdk_recv` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_borrow(
+    conn: *mut rdk_conn,
+    messages: *mut iovec,
+    count: usize,
+    timeout_ms: c_int,
+) -> ssize_t {
+    ffi::count(|| {
+        // SAFETY: the module's contract.
+        let (conn, mut fill) = unsafe { (conn_of(conn)?, ffi::filler(messages, count, "messages")?) };
+        conn.borrow_each(count, ffi::timeout(timeout_ms)?, |message| {
+            fill(iovec { iov_base: message.as_ptr().cast(), iov_len: message.len() });
+        })
+    })
+}
+
+/// Gives back the messages of the last `rdk_borrow`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_release(conn: *mut rdk_conn) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe { conn_of(conn) }?.release())
+}
+
+/// Waits for room to send, and gives `len` zeroed bytes to build a message in, at most the buffer
+/// size. They are aligned to 8 bytes, and last until `rdk_commit`, `rdk_unreserve` or `rdk_close`. A
+/// connection has one reservation at a time. Fails as `rdk_send` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_reserve(
+    conn: *mut rdk_conn,
+    len: usize,
+    space: *mut *mut c_void,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    unsafe {
+        ffi::output(space, "space", || {
+            Ok(conn_of(conn)?.reserve_space(len, ffi::timeout(timeout_ms)?)?.as_ptr().cast())
+        })
+    }
+}
+
+/// Sends the first `len` reserved bytes, and always ends the reservation. It waits only if another
+/// send has taken the room since. Fails as `rdk_send` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_commit(conn: *mut rdk_conn, len: usize, timeout_ms: c_int) -> c_int {
+    ffi::status(|| {
+        // SAFETY: the module's contract.
+        let conn = unsafe { conn_of(conn) }?;
+        ffi::timeout(timeout_ms)
+            .or_else(|cause| conn.cancel_reservation().and(Err(cause)))
+            .and_then(|timeout| conn.commit(len, timeout))
+    })
+}
+
+/// Ends a reservation without sending.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_unreserve(conn: *mut rdk_conn) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe { conn_of(conn) }?.cancel_reservation())
+}

@@ -1,0 +1,173 @@
+//! Domains, regions, and the names of regions.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use once_cell::sync::OnceCell;
+
+use super::ffi;
+use super::options::{self, rdk_options};
+use crate::error::{Result, error};
+use crate::{Access, Domain, Region, Remote};
+
+/// One device and one protection domain. Every peer connected in a domain can reach every region
+/// in it, within the region's rights.
+pub struct rdk_domain {
+    pub(super) domain: Domain,
+    is_lent: bool,
+}
+
+/// Memory that peers can reach, and that reads and writes use without a copy.
+pub struct rdk_region(pub(super) Region);
+
+/// Names a region to a peer. Send it as bytes: it reads the same on any byte order.
+#[repr(C)]
+pub struct rdk_remote {
+    pub bytes: [u8; 32],
+}
+
+/// What peers may do to a region. Combine them with `|`.
+#[repr(C)]
+#[allow(dead_code, reason = "only C makes the values")]
+pub enum rdk_access {
+    RDK_REMOTE_READ = 1,
+    RDK_REMOTE_WRITE = 2,
+    RDK_REMOTE_ATOMIC = 4,
+}
+
+/// The domain handle that another handle lends out, and frees with itself.
+#[derive(Default)]
+pub(super) struct Lent(OnceCell<rdk_domain>);
+
+impl Lent {
+    pub(super) fn lend(&self, domain: &Domain) -> *const rdk_domain {
+        self.0.get_or_init(|| rdk_domain { domain: domain.clone(), is_lent: true })
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn remote_of(remote: *const rdk_remote, name: &str) -> Result<Remote> {
+    // SAFETY: the caller's contract.
+    Ok(Remote::from_bytes(unsafe { ffi::borrow(remote, name) }?.bytes))
+}
+
+fn rights(access: c_uint) -> Result<Access> {
+    let rights = access.try_into().ok().and_then(Access::from_bits);
+    rights.ok_or_else(|| error!(Invalid, "access is {access:#x}; it must be 0 or RDK_REMOTE_* flags"))
+}
+
+/// Opens a domain on the device that `options` names, else on the one that reaches `host`, which may be NULL.
+///
+/// Fails with `RDK_ENODEV` or `RDK_EUNREACHABLE`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_domain_open(
+    host: *const c_char,
+    options: *const rdk_options,
+    domain: *mut *mut rdk_domain,
+) -> c_int {
+    // SAFETY: the module's contract.
+    unsafe {
+        ffi::create(domain, "domain", || {
+            let domain = Domain::open(ffi::optional_text(host, "host")?, &options::read(options)?)?;
+            Ok(rdk_domain { domain, is_lent: false })
+        })
+    }
+}
+
+/// Frees the handle; what was made in the domain keeps working. A borrowed handle is left alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_domain_close(domain: *mut rdk_domain) {
+    // SAFETY: the module's contract; only a handle that is not lent came from `create`.
+    unsafe {
+        if domain.as_ref().is_some_and(|domain| !domain.is_lent) {
+            ffi::destroy(domain);
+        }
+    }
+}
+
+/// Allocates a zeroed, page-aligned region with these `RDK_REMOTE_*` rights.
+///
+/// Fails with `RDK_ENOMEM`, or `RDK_ENOTSUP` for a right that the device lacks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_region_alloc(
+    domain: *mut rdk_domain,
+    len: usize,
+    access: c_uint,
+    region: *mut *mut rdk_region,
+) -> c_int {
+    // SAFETY: the module's contract.
+    unsafe {
+        ffi::create(region, "region", || {
+            ffi::borrow(domain, "domain")?.domain.alloc(len, rights(access)?).map(rdk_region)
+        })
+    }
+}
+
+/// Makes a region of the program's memory, which must stay mapped until `rdk_region_close`. A
+/// read-only mapping registers too, with access 0 or `RDK_REMOTE_READ`. Fails as `rdk_region_alloc` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_region_register(
+    domain: *mut rdk_domain,
+    data: *const c_void,
+    len: usize,
+    access: c_uint,
+    region: *mut *mut rdk_region,
+) -> c_int {
+    // SAFETY: the module's contract, and the program's promise to keep the memory mapped.
+    unsafe {
+        ffi::create(region, "region", || {
+            let start = ffi::range(data.cast::<u8>(), len, "data")?;
+            ffi::borrow(domain, "domain")?.domain.register(start, len, rights(access)?).map(rdk_region)
+        })
+    }
+}
+
+/// A region's first byte. NULL on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_region_data(region: *const rdk_region) -> *mut c_void {
+    // SAFETY: the module's contract.
+    ffi::pointer(|| Ok(unsafe { ffi::borrow(region, "region") }?.0.as_ptr().cast_const().cast()))
+}
+
+/// The name to give to peers. All zeros, which names nothing, on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_region_remote(region: *const rdk_region) -> rdk_remote {
+    // SAFETY: the module's contract.
+    rdk_remote {
+        bytes: ffi::guard_or(
+            |_| [0; 32],
+            || Ok(unsafe { ffi::borrow(region, "region") }?.0.remote().to_bytes()),
+        ),
+    }
+}
+
+/// Ends the region, once the posted work that uses it has completed, and frees only what
+/// `rdk_region_alloc` gave. A peer's later access gets `RDK_EACCESS` and ends its connection.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_region_close(region: *mut rdk_region) {
+    // SAFETY: the module's contract.
+    unsafe { ffi::destroy(region) }
+}
+
+/// For peers that pass their own address and key. It has all rights; `len` UINT64_MAX means unknown.
+#[unsafe(no_mangle)]
+pub extern "C" fn rdk_remote_make(address: u64, len: u64, rkey: u32) -> rdk_remote {
+    rdk_remote { bytes: Remote::new(address, len, rkey).to_bytes() }
+}
+
+/// The parts of a name, for peers that want their own format. Any of the three may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_remote_parts(
+    remote: *const rdk_remote,
+    address: *mut u64,
+    len: *mut u64,
+    rkey: *mut u32,
+) {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        let parts = remote_of(remote, "remote")?.parts();
+        ffi::put(address, parts.0);
+        ffi::put(len, parts.1);
+        ffi::put(rkey, parts.2);
+        Ok(())
+    });
+}

@@ -1,0 +1,221 @@
+//! Reads, writes and atomics, blocking and posted.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use libc::ssize_t;
+
+use super::connect::{conn_of, rdk_conn};
+use super::errors::record;
+use super::ffi;
+use super::regions::{rdk_remote, remote_of};
+use crate::error::Result;
+use crate::{Local, Op, Outcome};
+
+/// Reads from a peer's region into any memory; inside a region it is not copied. A read is no snapshot.
+///
+/// Bounds and rights are checked before posting (`RDK_EACCESS`). Once the call has returned, the
+/// device no longer touches the memory. Verbs cannot cancel, so a deadline that passes after posting
+/// ends the connection (`RDK_ELOST`), and timeout 0 is `RDK_EINVAL`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_read(
+    conn: *mut rdk_conn,
+    to: *mut c_void,
+    len: usize,
+    from: *const rdk_remote,
+    offset: u64,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        conn_of(conn)?.read(
+            ffi::bytes_mut(to, len, "to")?,
+            &remote_of(from, "from")?,
+            offset,
+            ffi::timeout(timeout_ms)?,
+        )
+    })
+}
+
+/// Writes to a peer's region, under the rules of `rdk_read`. The bytes are visible to a peer that
+/// receives a later message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_write(
+    conn: *mut rdk_conn,
+    from: *const c_void,
+    len: usize,
+    to: *const rdk_remote,
+    offset: u64,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        conn_of(conn)?.write(
+            ffi::bytes(from, len, "from")?,
+            &remote_of(to, "to")?,
+            offset,
+            ffi::timeout(timeout_ms)?,
+        )
+    })
+}
+
+/// Adds to a 64-bit number in a peer's region, under the rules of `rdk_read`, and gives the old one
+/// unless `old` is NULL. It needs 8-byte alignment, and is not atomic against the target's CPU.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_fetch_add(
+    conn: *mut rdk_conn,
+    at: *const rdk_remote,
+    offset: u64,
+    add: u64,
+    old: *mut u64,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        conn_of(conn)?
+            .fetch_add(&remote_of(at, "at")?, offset, add, ffi::timeout(timeout_ms)?)
+            .map(|value| ffi::put(old, value))
+    })
+}
+
+/// Replaces a 64-bit number by `desired` if it is `expected`, under the rules of `rdk_fetch_add`. It
+/// was replaced if `*old` is `expected`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_compare_swap(
+    conn: *mut rdk_conn,
+    at: *const rdk_remote,
+    offset: u64,
+    expected: u64,
+    desired: u64,
+    old: *mut u64,
+    timeout_ms: c_int,
+) -> c_int {
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        let (at, timeout) = (remote_of(at, "at")?, ffi::timeout(timeout_ms)?);
+        conn_of(conn)?.compare_swap(&at, offset, expected, desired, timeout).map(|value| ffi::put(old, value))
+    })
+}
+
+/// What a posted operation does, and the fields of `rdk_op` that it uses.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum rdk_op_kind {
+    /// Sends `len` bytes of `data` as a message of any size.
+    RDK_OP_SEND,
+    /// Reads `len` bytes at `offset` of `remote` into `buffer`.
+    RDK_OP_READ,
+    /// Writes `len` bytes of `data` at `offset` of `remote`.
+    RDK_OP_WRITE,
+    /// Writes, and once the bytes are there gives `immediate` to the peer's `rdk_poll`.
+    RDK_OP_WRITE_IMMEDIATE,
+    /// Adds `value` at `offset` of `remote`.
+    RDK_OP_FETCH_ADD,
+    /// Puts `value` at `offset` of `remote` if `expected` is there.
+    RDK_OP_COMPARE_SWAP,
+}
+
+/// One operation to post. It is copied, with `*remote`; the memory of `data` and `buffer` is the
+/// library's until the completion is polled or the connection closed.
+#[repr(C)]
+pub struct rdk_op {
+    pub kind: MaybeUninit<rdk_op_kind>,
+    pub immediate: u32,
+    /// Comes back in the completion.
+    pub tag: u64,
+    pub data: *const c_void,
+    pub buffer: *mut c_void,
+    pub len: usize,
+    pub remote: *const rdk_remote,
+    pub offset: u64,
+    pub value: u64,
+    pub expected: u64,
+}
+
+/// The end of a posted operation, or a peer's write with immediate.
+#[repr(C)]
+pub struct rdk_completion {
+    /// The operation's tag, or the peer's immediate.
+    pub tag: u64,
+    /// For an atomic, the old number; else the length. Of a peer's write, only the last request counts.
+    pub value: u64,
+    /// 0, or the code of the failure that ended the connection; `rdk_last_error` has its cause.
+    pub status: c_int,
+    /// Whether this is a peer's write with immediate.
+    pub from_peer: bool,
+}
+
+impl rdk_op {
+    unsafe fn read(&self) -> Result<(u64, Op)> {
+        use rdk_op_kind::*;
+        const KINDS: [rdk_op_kind; 6] = [
+            RDK_OP_SEND,
+            RDK_OP_READ,
+            RDK_OP_WRITE,
+            RDK_OP_WRITE_IMMEDIATE,
+            RDK_OP_FETCH_ADD,
+            RDK_OP_COMPARE_SWAP,
+        ];
+        // SAFETY: the program leaves the memory to the library until the completion.
+        let local = |start: *const c_void, name| {
+            ffi::range(start.cast(), self.len, name).map(|start| unsafe { Local::from_raw(start, self.len) })
+        };
+        // SAFETY: the caller's contract.
+        let remote = || unsafe { remote_of(self.remote, "op.remote") };
+        let (data, offset) = (|| local(self.data, "op.data"), self.offset);
+        let op = match ffi::choice(&self.kind, &KINDS, "op.kind")? {
+            RDK_OP_SEND => Op::Send { data: data()? },
+            RDK_OP_READ => Op::Read { into: local(self.buffer, "op.buffer")?, from: remote()?, offset },
+            RDK_OP_WRITE => Op::Write { data: data()?, to: remote()?, offset, immediate: None },
+            RDK_OP_WRITE_IMMEDIATE => {
+                Op::Write { data: data()?, to: remote()?, offset, immediate: Some(self.immediate) }
+            }
+            RDK_OP_FETCH_ADD => Op::FetchAdd { at: remote()?, offset, add: self.value },
+            RDK_OP_COMPARE_SWAP => {
+                Op::CompareSwap { at: remote()?, offset, expected: self.expected, desired: self.value }
+            }
+        };
+        Ok((self.tag, op))
+    }
+}
+
+/// Posts operations behind one doorbell, without blocking. They run and complete in order, before
+/// later sends, and advance in any call on the connection or in its poller.
+///
+/// Returns how many were taken, from the first on; an error only if none was. With `send_depth`
+/// operations not yet polled, that is `RDK_ETIMEDOUT`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_post(conn: *mut rdk_conn, ops: *const rdk_op, count: usize) -> ssize_t {
+    // SAFETY: the module's contract.
+    ffi::count(|| unsafe {
+        conn_of(conn)?.post_checked(ffi::array(ops, count, "ops")?.iter().map(|op| op.read()))
+    })
+}
+
+/// Takes up to `count` completions, and returns how many. Each posted operation gives exactly one,
+/// also when the connection ends; after the last, the call fails as `rdk_recv` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_poll(
+    conn: *mut rdk_conn,
+    completions: *mut rdk_completion,
+    count: usize,
+    timeout_ms: c_int,
+) -> ssize_t {
+    ffi::count(|| {
+        // SAFETY: the module's contract.
+        let (conn, mut fill) = unsafe { (conn_of(conn)?, ffi::filler(completions, count, "completions")?) };
+        conn.poll_each(count, ffi::timeout(timeout_ms)?, |outcome| {
+            fill(match outcome {
+                Outcome::Completed { tag, result: Ok(value) } => {
+                    rdk_completion { tag, value, status: 0, from_peer: false }
+                }
+                Outcome::Completed { tag, result: Err(cause) } => {
+                    rdk_completion { tag, value: 0, status: record(cause), from_peer: false }
+                }
+                Outcome::Notified { immediate, len } => {
+                    rdk_completion { tag: immediate.into(), value: len.into(), status: 0, from_peer: true }
+                }
+            });
+        })
+    })
+}

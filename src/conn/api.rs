@@ -1,0 +1,261 @@
+//! A connection's calls: each is a step of the session, repeated until it is done.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::send::Writer;
+use super::{Core, Op, Outcome, Phase, Session};
+use crate::error::{ErrorKind, Result, ensure};
+use crate::memory::{Local, Remote, Span};
+use crate::message::Reader;
+use crate::verbs::ThisProcess;
+use crate::{Domain, Timeout};
+
+pub(super) const NO_ROOM: &str = "there was no room to send in time; the message will not arrive";
+pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
+
+/// A reliable connection to one peer. Any threads may use it at once. Dropping it closes it.
+///
+/// [`Invalid`](ErrorKind::Invalid), [`MessageSize`](ErrorKind::MessageSize) and
+/// [`TimedOut`](ErrorKind::TimedOut) leave it usable. [`Closed`](ErrorKind::Closed) and
+/// [`Lost`](ErrorKind::Lost) are final, and come after the messages that had arrived whole.
+pub struct Conn(ThisProcess<Arc<Core>>);
+
+impl Conn {
+    pub(crate) fn new(core: Arc<Core>) -> Self {
+        Self(ThisProcess::new(core))
+    }
+
+    pub(crate) fn live(session: Box<Session>) -> Self {
+        let (signal, settings) = (session.signal().clone(), session.endpoint.settings.clone());
+        Self::new(Core::new(signal, &settings, Phase::Live(session)))
+    }
+
+    #[inline]
+    pub(crate) fn core(&self) -> Result<&Arc<Core>> {
+        self.0.get()
+    }
+
+    /// Waits for the handshake of a connection that was only started. Other calls wait for it too.
+    pub fn established(&self, timeout: Timeout) -> Result<()> {
+        let core = self.core()?;
+        core.wait(timeout, "the connection is not established yet", |session| {
+            Ok(session.is_established()?.then_some(()))
+        })?;
+        core.announces.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// Ends a handshake that a listener has run.
+    pub(crate) fn detach_from_listener(&self) {
+        if let Some(core) = self.0.if_ours() {
+            core.signal.stop_forwarding();
+            core.announces.store(false, Relaxed);
+        }
+    }
+
+    /// What the peer sent with its connect or accept. On a plain connection it may be padded.
+    pub fn private_data(&self) -> Result<&[u8]> {
+        Ok(&self.core()?.facts()?.private_data)
+    }
+
+    /// The domain whose regions the peer can reach.
+    pub fn domain(&self) -> Result<&Domain> {
+        Ok(&self.core()?.facts()?.domain)
+    }
+
+    /// Sends a message, which arrives whole, once and in order, or not at all.
+    ///
+    /// Success means that the device has all of it, and a timeout that it will not arrive. A blocked
+    /// send keeps receiving up to the backlog limit, so both sides may send first.
+    #[inline]
+    pub fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
+        let (core, mut writer) = (self.core()?, Writer::default());
+        let outcome = core.wait(timeout, NO_ROOM, |session| {
+            Ok(session.try_send(Span::of(data), &mut writer, timeout == Timeout::NOW)?.then_some(()))
+        });
+        if outcome.is_err() {
+            core.give_up_sending(&mut writer);
+        }
+        outcome
+    }
+
+    /// Sends several messages; small ones share a work request. Returns how many were sent, from
+    /// the first on, and fails only if none was.
+    pub fn send_batch<M: AsRef<[u8]>>(&self, messages: &[M], timeout: Timeout) -> Result<usize> {
+        let (core, mut writer, mut done) = (self.core()?, Writer::default(), 0);
+        let outcome = core.wait(timeout, NO_ROOM, |session| {
+            Ok(session
+                .try_send_batch(messages, &mut done, &mut writer, timeout == Timeout::NOW)?
+                .then_some(()))
+        });
+        if outcome.is_err() {
+            core.give_up_sending(&mut writer);
+        }
+        if done == 0 { outcome.map(|()| 0) } else { Ok(done) }
+    }
+
+    /// Receives a message and returns its length. One that does not fit stays queued.
+    #[inline]
+    pub fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
+        let (core, mut reader) = (self.core()?, Reader::default());
+        let outcome = core.wait(timeout, NO_MESSAGE, |session| {
+            session.try_recv(buffer, &mut reader, timeout != Timeout::NOW)
+        });
+        if reader.has_turn() {
+            core.with(|session| session.stop_reading(buffer, &mut reader))?;
+        }
+        outcome
+    }
+
+    /// The length of the next message, once all of it is here.
+    pub fn peek(&self, timeout: Timeout) -> Result<usize> {
+        self.core()?.wait(timeout, NO_MESSAGE, |session| session.try_peek())
+    }
+
+    /// Waits until the peer's device holds all that was sent or posted.
+    pub fn flush(&self, timeout: Timeout) -> Result<()> {
+        let timed_out = "the peer has not acknowledged everything yet";
+        self.core()?.wait(timeout, timed_out, |session| Ok(session.try_flush()?.then_some(())))
+    }
+
+    /// Reads from a peer's region. A read is no snapshot.
+    ///
+    /// Verbs cannot cancel, so a deadline that passes once a transfer is posted ends the
+    /// connection, and [`Timeout::NOW`] is refused. That holds for writes and atomics too.
+    #[inline]
+    pub fn read(&self, into: &mut [u8], from: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
+        self.transfer(Op::Read { into: Local::borrowed(Span::of_mut(into)), from: *from, offset }, timeout)
+            .map(drop)
+    }
+
+    /// Writes to a peer's region. The bytes are visible to a peer that receives a later message.
+    #[inline]
+    pub fn write(&self, data: &[u8], to: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
+        self.transfer(
+            Op::Write { data: Local::borrowed(Span::of(data)), to: *to, offset, immediate: None },
+            timeout,
+        )
+        .map(drop)
+    }
+
+    /// Adds to an aligned number in a peer's region, and returns the old one. It is atomic against
+    /// other peers, not against the target's CPU.
+    #[inline]
+    pub fn fetch_add(&self, at: &Remote, offset: u64, add: u64, timeout: Timeout) -> Result<u64> {
+        self.transfer(Op::FetchAdd { at: *at, offset, add }, timeout)
+    }
+
+    /// Replaces an aligned number in a peer's region if it is `expected`, and returns the old one.
+    #[inline]
+    pub fn compare_swap(
+        &self,
+        at: &Remote,
+        offset: u64,
+        expected: u64,
+        desired: u64,
+        timeout: Timeout,
+    ) -> Result<u64> {
+        self.transfer(Op::CompareSwap { at: *at, offset, expected, desired }, timeout)
+    }
+
+    /// Runs one operation. It returns only when the device has let go of the memory.
+    fn transfer(&self, op: Op, timeout: Timeout) -> Result<u64> {
+        ensure!(
+            timeout != Timeout::NOW,
+            Invalid,
+            "a read, write or atomic cannot finish at once; give a timeout, or post it"
+        );
+        let (core, mut op, mut ticket) = (self.core()?, Some(op), None);
+        let waited = core.wait(timeout, "the transfer did not finish in time", |session| {
+            if ticket.is_none() && session.check_sendable()? {
+                ticket = op.take().map(|op| session.start_transfer(op)).transpose()?;
+            }
+            Ok(ticket.and_then(|ticket| session.take_result(ticket)))
+        });
+        match (waited, ticket) {
+            (Err(cause), Some(ticket)) => {
+                let was_shut_down = cause.kind() == ErrorKind::Shutdown;
+                core.with(|session| session.abandon_transfer(ticket, cause))?;
+                let result = core.settle(|session| session.take_result(ticket));
+                result
+                    .map_err(|cause| if was_shut_down { cause.into_kind(ErrorKind::Shutdown) } else { cause })
+            }
+            (waited, _) => waited?,
+        }
+    }
+
+    /// Posts tagged work behind one doorbell, without blocking. It runs in order, advances in any
+    /// call on the connection or in its poller, and is reported by [`poll`](Self::poll).
+    ///
+    /// Returns how much was taken, from the first on, and fails only if none was. With
+    /// `send_depth` operations unpolled, that failure is [`TimedOut`](ErrorKind::TimedOut).
+    pub fn post(&self, work: impl IntoIterator<Item = (u64, Op)>) -> Result<usize> {
+        self.post_checked(work.into_iter().map(Ok))
+    }
+
+    pub(crate) fn post_checked(&self, work: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
+        let mut work = work.peekable();
+        if work.peek().is_none() {
+            return Ok(0);
+        }
+        self.core()?.wait(Timeout::NOW, "the queue is full; poll its completions first", |session| {
+            session.try_post(&mut work).map(|count| (count > 0).then_some(count))
+        })
+    }
+
+    /// Appends up to `limit` outcomes of posted work and of the peer's writes with immediate.
+    pub fn poll(&self, outcomes: &mut Vec<Outcome>, limit: usize, timeout: Timeout) -> Result<usize> {
+        self.poll_each(limit, timeout, |outcome| outcomes.push(outcome))
+    }
+
+    pub(crate) fn poll_each(
+        &self,
+        limit: usize,
+        timeout: Timeout,
+        mut take: impl FnMut(Outcome),
+    ) -> Result<usize> {
+        ensure!(limit > 0, Invalid, "there is no room for a completion");
+        self.core()?.wait(timeout, "nothing completed in time", |session| session.try_poll(limit, &mut take))
+    }
+
+    /// Ends current and later waits with [`Shutdown`](ErrorKind::Shutdown). Safe in a signal handler.
+    pub fn shutdown(&self) {
+        if let Some(core) = self.0.if_ours() {
+            core.signal.interrupt();
+        }
+    }
+
+    /// Begins to close without blocking. A poller reports [`CLOSED`](crate::Events::CLOSED) when
+    /// [`close`](Self::close) would not block.
+    pub fn start_close(&self) -> Result<()> {
+        let core = self.core()?;
+        core.start_close();
+        core.signal.notify();
+        Ok(())
+    }
+
+    /// Flushes for at most the close timeout, tells the peer, and says whether all had arrived.
+    pub fn close(self) -> Result<()> {
+        self.core()?.close()
+    }
+}
+
+impl Core {
+    /// A sender that is told to come back later is told when by its poller, which must hear of that.
+    #[cold]
+    pub(super) fn give_up_sending(&self, writer: &mut Writer) {
+        if writer.sent > 0 {
+            let _ = self.with(|session| session.end_turn(writer));
+        }
+        self.signal.tell_observer();
+    }
+}
+
+impl Drop for Conn {
+    fn drop(&mut self) {
+        if let Some(Err(cause)) = self.0.if_ours().map(|core| core.close()) {
+            log::info!("closing a connection: {cause}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a connection tells about itself.
+
+use std::net::{Ipv6Addr, SocketAddr};
+
+use super::Conn;
+use crate::error::Result;
+
+/// The addresses of a connection.
+pub struct Ends {
+    pub address: Option<SocketAddr>,
+    pub gid: Ipv6Addr,
+    pub own_gid: Ipv6Addr,
+}
+
+/// The other end, as the setup knows it.
+pub struct Peer {
+    pub ends: Ends,
+    /// Whether it called us, rather than we it or each the other.
+    pub is_connector: bool,
+    pub private_data: Vec<u8>,
+    /// Where an XRC sender's messages go.
+    pub srq_number: u32,
+}
+
+/// The choices that a connection ended up with.
+#[derive(Clone, Debug)]
+pub struct ConnInfo {
+    /// The device's name.
+    pub device: String,
+    /// The device's port.
+    pub port: u8,
+    /// The source GID.
+    pub gid: Ipv6Addr,
+    /// The peer's GID, which is zero if it gave only a LID.
+    pub peer_gid: Ipv6Addr,
+    /// The peer's IP address and port, unless it was connected by hand.
+    pub peer: Option<SocketAddr>,
+    /// The queue pair's number.
+    pub qpn: u32,
+    /// The path MTU in bytes.
+    pub mtu: u32,
+    /// The most bytes that go inline.
+    pub inline_size: u32,
+    /// The largest message that fits one buffer, and so the most that can be reserved.
+    pub buffer_size: u32,
+    /// The largest message that can be sent.
+    pub max_message: u64,
+    /// Whether it is on the plain wire.
+    pub plain: bool,
+}
+
+/// What a connection has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Messages that the device has taken whole.
+    pub messages_sent: u64,
+    /// The bytes in them.
+    pub bytes_sent: u64,
+    /// Messages that the program has received.
+    pub messages_received: u64,
+    /// The bytes in them.
+    pub bytes_received: u64,
+    /// Reads, writes and atomics posted.
+    pub transfers: u64,
+    /// Requests posted to the send queue, the library's own included.
+    pub work_requests: u64,
+    /// Times that a send had to wait for credits or for room.
+    pub send_stalls: u64,
+    /// Keepalive probes sent.
+    pub probes: u64,
+}
+
+impl Conn {
+    /// The device, path and limits in use.
+    pub fn info(&self) -> Result<ConnInfo> {
+        self.core()?.with(|session| {
+            let machine = &session.endpoint.machine;
+            ConnInfo {
+                device: machine.port.device.name.clone(),
+                port: machine.port.number,
+                gid: session.peer.ends.own_gid,
+                peer_gid: session.peer.ends.gid,
+                peer: session.peer.ends.address,
+                qpn: machine.qp.number,
+                mtu: machine.path.map_or(machine.port.mtu, |path| path.mtu).bytes(),
+                inline_size: session.sends.inline as u32,
+                buffer_size: session.sending.frame as u32,
+                max_message: session.sending.max_message as u64,
+                plain: !session.framed,
+            }
+        })
+    }
+
+    /// What it has done so far.
+    pub fn counters(&self) -> Result<Counters> {
+        self.core()?.with(|session| Counters { work_requests: session.sends.staged, ..session.counters })
+    }
+
+    /// The verbs handle, to query and tune. Posting to it would upset the library's accounting.
+    pub fn raw_qp(&self) -> Result<*mut rdma_sys::ibv_qp> {
+        self.core()?.with(|session| {
+            session.endpoint.domain.check_raw_calls().map(|()| session.endpoint.machine.qp.as_raw())
+        })?
+    }
+}

@@ -1,0 +1,21 @@
+//! Connections: queue accounting, messages, transfers and waiting.
+
+mod api;
+mod core;
+mod info;
+mod lifecycle;
+mod recv;
+mod send;
+mod send_queue;
+mod session;
+mod transfer;
+mod work;
+mod zero_copy;
+
+pub use self::api::Conn;
+pub(crate) use self::core::{Core, Phase};
+pub use self::info::{ConnInfo, Counters};
+pub(crate) use self::info::{Ends, Peer};
+pub(crate) use self::session::Session;
+pub use self::work::{Op, Outcome};
+pub use self::zero_copy::{Loan, Reservation};

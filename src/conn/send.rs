@@ -1,0 +1,404 @@
+//! Turns messages into work requests, on both wires.
+
+use super::send_queue::Space;
+use super::session::{Session, Stage};
+use crate::error::{Result, bail, ensure};
+use crate::memory::{Buffer, Span};
+use crate::message::{Greeting, Header, Kind, Packing};
+use crate::qp::{Endpoint, Receives};
+use crate::verbs::{Operation, QpKind, Target};
+
+pub struct Sending {
+    /// The largest payload of one request, and the largest message.
+    pub frame: usize,
+    pub max_message: usize,
+    /// Frames sent for a credit, and the count of requests up to the last with the program's data.
+    pub frames: u64,
+    pub data_until: u64,
+    /// The frames that a blocked send needs room for, or zero.
+    pub wanted: usize,
+    /// A message of several frames is under way, and whether another sender waits for its end.
+    is_taken: bool,
+    is_awaited: bool,
+    reserved: Option<(Buffer, usize)>,
+    /// An XRC acceptor has no send queue.
+    is_possible: bool,
+}
+
+impl Sending {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        Self {
+            frame: endpoint.payload as usize,
+            max_message: endpoint.payload as usize,
+            frames: 0,
+            data_until: 0,
+            wanted: 0,
+            is_taken: false,
+            is_awaited: false,
+            reserved: None,
+            is_possible: endpoint.machine.qp.kind != QpKind::XrcReceiver,
+        }
+    }
+
+    pub fn limit_to(&mut self, peer: Greeting) {
+        self.frame = self.frame.min(peer.frame as usize);
+        self.max_message = peer.max_message.min(Header::MAX_VALUE).try_into().unwrap_or(usize::MAX);
+    }
+}
+
+/// One call's progress through one message.
+#[derive(Default)]
+pub struct Writer {
+    /// The bytes posted. Above zero, the writer has the turn to send.
+    pub sent: usize,
+}
+
+impl Session {
+    /// Whether the program's work may be posted. Until the handshake is over, it waits.
+    #[inline(always)]
+    pub(super) fn check_sendable(&self) -> Result<bool> {
+        if self.end.is_some() || self.stage == Stage::Closing {
+            return Err(self.is_established().err().unwrap_or_else(|| self.ended()));
+        }
+        ensure!(self.sending.is_possible, NotSupported, "XRC is one-way: the acceptor only receives");
+        Ok(self.stage == Stage::Open)
+    }
+
+    #[inline(always)]
+    pub(super) fn check_size(&self, len: usize) -> Result<()> {
+        let limit = self.sending.max_message;
+        match self.framed {
+            _ if len <= limit => Ok(()),
+            true => bail!(
+                MessageSize,
+                "a message of {len} bytes is above the peer's options.max_message of {limit}"
+            ),
+            false => bail!(
+                MessageSize,
+                "a plain message of {len} bytes is above the options.buffer_size of {limit}"
+            ),
+        }
+    }
+
+    /// Whether a new message may start: it comes after those under way and those posted.
+    #[inline(always)]
+    fn has_turn(&mut self) -> Result<bool> {
+        let is_free = self.check_sendable()? && !self.sending.is_taken && !self.transfers.has_unposted();
+        if !is_free {
+            (self.sending.is_awaited, self.sending.wanted) = (true, self.sending.wanted.max(1));
+        }
+        Ok(is_free)
+    }
+
+    /// Whether posted sends must wait for a message that a call has under way.
+    pub(super) fn is_sender_busy(&self) -> bool {
+        self.sending.is_taken
+    }
+
+    #[inline(always)]
+    pub(super) fn has_credits(&self, frames: usize) -> bool {
+        !self.framed || self.credits.available() as usize >= frames
+    }
+
+    fn has_room(&self, frames: usize) -> bool {
+        self.has_credits(frames) && self.sends.has_room(frames, self.sending.frame + self.endpoint.header)
+    }
+
+    /// Whether what last blocked a send has cleared. It says so once.
+    pub(super) fn take_writable(&mut self) -> bool {
+        let wanted = self.sending.wanted;
+        let cleared = wanted > 0 && self.has_turn().unwrap_or(false) && self.has_room(wanted);
+        if cleared {
+            self.sending.wanted = 0;
+        }
+        cleared
+    }
+
+    /// Posts as much of a message as there is room for, and says whether that was all.
+    /// If it `cannot_wait`, it posts all or nothing.
+    #[inline(always)]
+    pub(super) fn try_send(&mut self, data: Span, writer: &mut Writer, cannot_wait: bool) -> Result<bool> {
+        if writer.sent == 0 {
+            if !self.has_turn()? {
+                return Ok(false);
+            }
+            self.check_size(data.len())?;
+            if data.len() <= self.sending.frame {
+                let staged = self.stage_frame(Kind::Message, data.len(), data)?;
+                if staged {
+                    self.count_sent(1, data.len());
+                    self.ring()?;
+                }
+                return Ok(staged);
+            }
+        }
+        self.try_send_frames(data, writer, cannot_wait)
+    }
+
+    #[inline(never)]
+    fn try_send_frames(&mut self, data: Span, writer: &mut Writer, cannot_wait: bool) -> Result<bool> {
+        self.check_sendable()?;
+        if cannot_wait && writer.sent == 0 {
+            let frame = self.sending.frame;
+            let frames = data.len().div_ceil(frame);
+            let most = self.sends.assured(frame + Header::LEN).min(self.credits.assured() as usize);
+            ensure!(
+                frames <= most,
+                MessageSize,
+                "{} bytes can never go at once, as the window takes {}; give a timeout, or post the message",
+                data.len(),
+                most * frame
+            );
+            if !self.has_room(frames) {
+                self.sending.wanted = frames;
+                return Ok(false);
+            }
+        }
+        let outcome = self.post_frames(data, &mut writer.sent, false);
+        self.sending.is_taken = writer.sent > 0;
+        if outcome == Ok(true) {
+            self.end_turn(writer);
+        }
+        outcome
+    }
+
+    /// Posts a message's frames from `sent` on, each as soon as it is copied. A message of one
+    /// frame is only staged. If it is `tracked`, each doorbell asks for a completion.
+    pub(super) fn post_frames(&mut self, data: Span, sent: &mut usize, tracked: bool) -> Result<bool> {
+        loop {
+            let piece = data.part(*sent, self.sending.frame.min(data.len() - *sent));
+            let (kind, value) = if *sent == 0 { (Kind::Message, data.len()) } else { (Kind::More, 0) };
+            if !self.stage_frame(kind, value, piece)? {
+                return Ok(false);
+            }
+            *sent += piece.len();
+            if tracked {
+                self.sends.want_completion();
+            }
+            if *sent == data.len() {
+                self.count_sent(1, data.len());
+                return if kind == Kind::More { self.ring().map(|()| true) } else { Ok(true) };
+            }
+            self.ring()?;
+        }
+    }
+
+    /// Lets others send. If the message is unfinished, the next frame makes the receiver drop it.
+    pub(super) fn end_turn(&mut self, writer: &mut Writer) {
+        (writer.sent, self.sending.is_taken) = (0, false);
+        if self.transfers.has_unposted() {
+            self.advance_transfers();
+        }
+        if std::mem::take(&mut self.sending.is_awaited) {
+            self.signal().notify();
+        }
+    }
+
+    /// Posts messages from `*done` on, as far as there is room, and says whether that was all.
+    pub(super) fn try_send_batch<M: AsRef<[u8]>>(
+        &mut self,
+        messages: &[M],
+        done: &mut usize,
+        writer: &mut Writer,
+        cannot_wait: bool,
+    ) -> Result<bool> {
+        // Staged messages count as done only once they are posted.
+        let mut staged = *done;
+        let outcome = loop {
+            let Some(next) = messages.get(staged).map(|message| Span::of(message.as_ref())) else {
+                break Ok(true);
+            };
+            let step = if writer.sent == 0 && next.len() <= self.sending.frame {
+                self.stage_small(&messages[staged..])
+            } else {
+                self.ring()?;
+                *done = staged;
+                self.try_send(next, writer, cannot_wait).map(usize::from)
+            };
+            match step {
+                Ok(0) => break Ok(false),
+                Ok(count) => staged += count,
+                Err(cause) => break Err(cause),
+            }
+            if self.framed || self.sends.must_ring() {
+                self.ring()?;
+                *done = staged;
+            }
+        };
+        self.ring()?;
+        *done = staged;
+        outcome
+    }
+
+    /// Stages the first message, with as many more as share its frame. Returns how many.
+    fn stage_small<M: AsRef<[u8]>>(&mut self, messages: &[M]) -> Result<usize> {
+        if !self.has_turn()? {
+            return Ok(0);
+        }
+        if self.framed && self.has_credits(1) {
+            let packing = Packing::new(messages, self.sending.frame, self.sending.max_message);
+            let count = packing.messages.len();
+            if count > 1 {
+                let Some(mut buffer) = self.sends.buffer()? else { return Ok(self.blocked().into()) };
+                packing.write(&mut buffer[Header::LEN..]);
+                self.post_buffer(buffer, Kind::Batch, count, packing.len)?;
+                self.count_sent(count, packing.bytes);
+                return Ok(count);
+            }
+        }
+        let first = Span::of(messages[0].as_ref());
+        self.check_size(first.len())?;
+        let staged = self.stage_frame(Kind::Message, first.len(), first)?;
+        self.count_sent(staged.into(), if staged { first.len() } else { 0 });
+        Ok(staged.into())
+    }
+
+    /// Sets aside a buffer for a message of up to `len` bytes, once there is room to send it.
+    pub(super) fn try_reserve(&mut self, len: usize) -> Result<Option<Span>> {
+        ensure!(
+            self.sending.reserved.is_none(),
+            Invalid,
+            "space is reserved already; commit or cancel it first"
+        );
+        if !self.has_turn()? {
+            return Ok(None);
+        }
+        let most = self.sending.frame.min(self.sending.max_message);
+        ensure!(len <= most, MessageSize, "{len} bytes cannot be reserved, as a buffer takes {most}");
+        let buffer = if self.has_credits(1) { self.sends.buffer()? } else { None };
+        let Some(mut buffer) = buffer else { return Ok(self.blocked().then_some(Span::EMPTY)) };
+        // The pool serves other peers too, and what the program leaves unwritten must not be theirs.
+        buffer[Header::LEN..][..len].fill(0);
+        let space = buffer.span().part(Header::LEN, len);
+        self.sending.reserved = Some((buffer, len));
+        Ok(Some(space))
+    }
+
+    /// Sends the first `len` bytes of the reserved space.
+    pub(super) fn try_commit(&mut self, len: usize) -> Result<bool> {
+        let Some((_, reserved)) = self.sending.reserved else { bail!(Invalid, "no space is reserved") };
+        ensure!(len <= reserved, Invalid, "{len} bytes cannot be committed, as {reserved} were reserved");
+        if !self.has_turn()? {
+            return Ok(false);
+        }
+        if !(self.has_credits(1) && self.sends.has_room(1, 0)) {
+            return Ok(self.blocked());
+        }
+        if let Some((buffer, _)) = self.sending.reserved.take() {
+            self.post_buffer(buffer, Kind::Message, len, len)?;
+            self.count_sent(1, len);
+        }
+        Ok(true)
+    }
+
+    pub(super) fn cancel_reservation(&mut self) {
+        if let Some((buffer, _)) = self.sending.reserved.take() {
+            self.sends.pool.give(buffer);
+        }
+    }
+
+    /// Posts a frame whose payload has been built in `buffer`.
+    fn post_buffer(&mut self, buffer: Buffer, kind: Kind, value: usize, len: usize) -> Result<()> {
+        let header = self.data_header(kind, value);
+        if len + self.endpoint.header > self.sends.inline {
+            self.sends.stage_buffer(buffer, Operation::Send, header, len);
+            return self.ring();
+        }
+        self.sends.stage_copy(Space::Inline, Operation::Send, header, buffer.span().part(Header::LEN, len));
+        let outcome = self.ring();
+        self.sends.pool.give(buffer);
+        outcome
+    }
+
+    #[inline(always)]
+    fn stage_frame(&mut self, kind: Kind, value: usize, payload: Span) -> Result<bool> {
+        if !self.has_credits(1) {
+            return Ok(self.blocked());
+        }
+        let Some(space) = self.sends.space(payload.len() + self.endpoint.header)? else {
+            return Ok(self.blocked());
+        };
+        let header = self.data_header(kind, value);
+        self.sends.stage_copy(space, Operation::Send, header, payload);
+        Ok(true)
+    }
+
+    /// Accounts for the data frame that is staged next, and makes its header.
+    #[inline(always)]
+    fn data_header(&mut self, kind: Kind, value: usize) -> Option<[u8; Header::LEN]> {
+        self.pay_for_frame();
+        self.framed.then(|| Header { kind, credits: self.credits.repay(), value: value as u64 }.to_bytes())
+    }
+
+    /// Accounts for the request that is staged next, which takes one of the peer's buffers.
+    #[inline(always)]
+    pub(super) fn pay_for_frame(&mut self) {
+        (self.sending.data_until, self.sending.wanted) = (self.sends.staged + 1, 0);
+        if self.framed {
+            self.credits.spend();
+            self.sending.frames += 1;
+        } else {
+            // A flush has nothing else to wait for, as the plain wire has no probe.
+            self.sends.want_completion();
+        }
+    }
+
+    #[inline(always)]
+    fn count_sent(&mut self, messages: usize, bytes: usize) {
+        self.counters.messages_sent += messages as u64;
+        self.counters.bytes_sent += bytes as u64;
+    }
+
+    /// Notes that a send has to wait. Returns false, for "not sent".
+    #[inline]
+    pub(super) fn blocked(&mut self) -> bool {
+        self.counters.send_stalls += u64::from(self.sending.wanted == 0);
+        self.sending.wanted = 1;
+        false
+    }
+
+    #[inline(always)]
+    pub(super) fn ring(&mut self) -> Result<()> {
+        self.sends.ring(&self.endpoint.machine.qp).map_err(|cause| {
+            self.fail(cause);
+            self.ended()
+        })
+    }
+
+    /// Sends a frame that costs no credit, if there is room. Whoever needs it sent tries again.
+    pub(super) fn send_control(&mut self, kind: Kind, value: u64, payload: &[u8]) -> bool {
+        let space = self.sends.space(Header::LEN + payload.len()).unwrap_or_else(|cause| {
+            self.fail(cause);
+            None
+        });
+        let Some(space) = space else { return false };
+        let header = Header { kind, credits: self.credits.repay(), value };
+        self.sends.stage_copy(space, Operation::Send, Some(header.to_bytes()), Span::of(payload));
+        self.ring().is_ok()
+    }
+
+    /// Posts an empty write, if there is room. It needs no key, no credit and no call by the peer.
+    pub(super) fn send_probe(&mut self) {
+        if self.sends.has_room(1, 0) && self.ending.may_send() {
+            self.sends.stage_direct(Operation::Write(Target { address: 0, rkey: 0 }), Span::EMPTY.gather(0));
+            // A failure has ended the connection, which the caller finds next.
+            let _ = self.ring();
+        }
+    }
+
+    /// Frees the window while our own sends are held up, as the peer may be sending before it
+    /// reads too; and lets a message that nobody is reading yet arrive whole.
+    pub(super) fn keep_receiving(&mut self) {
+        let is_held_up = match (self.framed, &self.endpoint.receives) {
+            (true, _) => self.sending.wanted > 0 && !self.has_credits(self.sending.wanted),
+            (false, Receives::Own { .. }) => self.sends.awaits_completion(),
+            (false, _) => false,
+        };
+        let limit = if is_held_up { self.endpoint.settings.backlog_limit } else { 0 };
+        // Short of memory the pieces stay where they are, which only holds the peer up.
+        if let Err(cause) = self.inbox.spill(limit) {
+            log::warn!("keeping a backlog: {cause}");
+        }
+        self.recycle();
+    }
+}

@@ -1,0 +1,388 @@
+//! Reads, writes, atomics and posted sends: one queue, in order, for posted and blocking calls alike.
+//!
+//! A transfer is cut into requests as room allows, and finishes only when the device has completed
+//! every one of them, with or without an error. After that nothing touches its memory.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::session::Session;
+use super::work::{Op, Outcome};
+use crate::device::LinkLayer;
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::memory::{Access, Local, Registered, Remote, Span};
+use crate::verbs::{Operation, Target};
+
+const WORD: usize = size_of::<u64>();
+/// Up to this size a write goes inline without a look for its region.
+const SMALL_WRITE: usize = 256;
+
+/// Who learns of a transfer's result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    /// The program, by polling.
+    Tag(u64),
+    /// A call that waits.
+    Ticket(u64),
+}
+
+struct Transfer {
+    owner: Owner,
+    operation: Operation,
+    local: Local,
+    /// The registration of the local memory, if it has one. Otherwise it is copied.
+    memory: Option<Arc<Registered>>,
+    /// The bytes posted, and the count of requests up to its last so far; zero before its first.
+    posted: usize,
+    until: u64,
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    queue: VecDeque<Transfer>,
+    /// How many, from the front, are posted whole.
+    posted: usize,
+    outcomes: VecDeque<Outcome>,
+    /// Tagged work whose outcome the program has not polled.
+    unreported: usize,
+    /// Notices that came past the backlog limit, and so still hold their credits.
+    withheld: u32,
+    results: Vec<(u64, Result<u64>)>,
+    tickets: u64,
+    /// Where atomics put their results: a word for each slot of the send queue.
+    words: Option<Registered>,
+    /// Whether posted work has failed, so that no flush can succeed.
+    pub has_failed: bool,
+}
+
+impl Transfers {
+    #[inline]
+    pub fn is_busy(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    #[inline]
+    pub fn has_unposted(&self) -> bool {
+        self.posted < self.queue.len()
+    }
+
+    pub fn has_outcomes(&self) -> bool {
+        !self.outcomes.is_empty()
+    }
+
+    #[inline]
+    pub fn notice_backlog(&self) -> usize {
+        self.outcomes.len() * size_of::<Outcome>()
+    }
+
+    /// Whether a plain peer must be held up until the program polls. Credits do that to a framed one.
+    pub fn withholds_buffers(&self, framed: bool) -> bool {
+        self.withheld > 0 && !framed
+    }
+
+    /// Adds a peer's notice, and returns the credits that are free at once.
+    pub fn add_notice(&mut self, immediate: u32, len: u32, backlog_limit: usize) -> u32 {
+        self.outcomes.push_back(Outcome::Notified { immediate, len });
+        let is_over = self.outcomes.len() > 1 && self.notice_backlog() > backlog_limit;
+        self.withheld += u32::from(is_over);
+        u32::from(!is_over)
+    }
+}
+
+impl Session {
+    /// Queues tagged work from the start of `ops` as far as there is room, and returns how much.
+    /// A bad operation is an error only if it is the first.
+    pub(super) fn try_post(&mut self, ops: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
+        if !self.check_sendable()? {
+            return Ok(self.blocked().into());
+        }
+        let room = self.endpoint.send_depth as usize - self.transfers.unreported;
+        let mut count = 0;
+        for op in ops.take(room) {
+            match op.and_then(|(tag, op)| self.enqueue(Owner::Tag(tag), op)) {
+                Ok(()) => count += 1,
+                Err(cause) if count == 0 => return Err(cause),
+                Err(_) => break,
+            }
+        }
+        self.transfers.unreported += count;
+        self.advance_transfers();
+        Ok(count)
+    }
+
+    /// Hands over up to `limit` outcomes.
+    pub(super) fn try_poll(&mut self, limit: usize, mut take: impl FnMut(Outcome)) -> Result<Option<usize>> {
+        let transfers = &mut self.transfers;
+        let count = limit.min(transfers.outcomes.len());
+        for outcome in transfers.outcomes.drain(..count) {
+            transfers.unreported -= usize::from(matches!(outcome, Outcome::Completed { .. }));
+            take(outcome);
+        }
+        if transfers.withheld > 0 && transfers.outcomes.is_empty() {
+            self.inbox.freed_credits += std::mem::take(&mut transfers.withheld);
+            self.restock();
+        }
+        if count == 0 && self.end.is_some() && !self.transfers.is_busy() {
+            self.is_established()?;
+            return Err(self.ended());
+        }
+        Ok((count > 0).then_some(count))
+    }
+
+    /// Queues work for a call that waits, and returns its ticket.
+    #[inline]
+    pub(super) fn start_transfer(&mut self, op: Op) -> Result<u64> {
+        self.transfers.tickets += 1;
+        self.enqueue(Owner::Ticket(self.transfers.tickets), op)?;
+        self.advance_transfers();
+        Ok(self.transfers.tickets)
+    }
+
+    #[inline]
+    pub(super) fn take_result(&mut self, ticket: u64) -> Option<Result<u64>> {
+        let index = self.transfers.results.iter().position(|(owner, _)| *owner == ticket)?;
+        Some(self.transfers.results.swap_remove(index).1)
+    }
+
+    /// Gives up a transfer for `cause`. Verbs cannot cancel, so once any of it is posted that ends
+    /// the connection, and its result comes with the flush.
+    #[cold]
+    pub(super) fn abandon_transfer(&mut self, ticket: u64, cause: Error) {
+        let transfers = &mut self.transfers;
+        let Some(index) = transfers.queue.iter().position(|transfer| transfer.owner == Owner::Ticket(ticket))
+        else {
+            return;
+        };
+        if transfers.queue[index].until == 0 {
+            transfers.queue.remove(index);
+            transfers.results.push((ticket, Err(cause)));
+        } else {
+            self.fail(error!(Lost, "a transfer was given up in flight, which ends its connection: {cause}"));
+        }
+        self.advance_transfers();
+    }
+
+    /// Checks an operation, so that a mistake does not cost the connection, and queues it.
+    #[inline]
+    fn enqueue(&mut self, owner: Owner, op: Op) -> Result<()> {
+        let (operation, local) = match op {
+            Op::Send { data } => {
+                self.check_size(data.span.len())?;
+                (Operation::Send, data)
+            }
+            Op::Read { into, from, offset } => {
+                ensure!(into.is_writable(), Invalid, "the destination of a read is read-only");
+                self.check_reads()?;
+                (Operation::Read(from.target(offset, into.span.len(), Access::READ)?), into)
+            }
+            Op::Write { data, to, offset, immediate } => {
+                let target = to.target(offset, data.span.len(), Access::WRITE)?;
+                let port = &self.endpoint.machine.port;
+                port.device
+                    .require(immediate.is_none() || port.link != LinkLayer::Iwarp, "immediate data")?;
+                (
+                    immediate
+                        .map_or(Operation::Write(target), |value| Operation::WriteImmediate(target, value)),
+                    data,
+                )
+            }
+            Op::FetchAdd { at, offset, add } => {
+                (Operation::FetchAdd(self.atomic_target(&at, offset)?, add), Local::borrowed(Span::EMPTY))
+            }
+            Op::CompareSwap { at, offset, expected, desired } => {
+                let target = self.atomic_target(&at, offset)?;
+                (Operation::CompareSwap { target, expected, desired }, Local::borrowed(Span::EMPTY))
+            }
+        };
+        let memory = self.registration(operation, local.span)?;
+        self.transfers.queue.push_back(Transfer { owner, operation, local, memory, posted: 0, until: 0 });
+        Ok(())
+    }
+
+    #[inline]
+    fn check_reads(&self) -> Result<()> {
+        let served = self.endpoint.machine.path.is_some_and(|path| path.reads_out > 0);
+        ensure!(
+            served,
+            NotSupported,
+            "the peer serves no reads or atomics: it connected with no responder resources"
+        );
+        Ok(())
+    }
+
+    #[inline]
+    fn atomic_target(&mut self, at: &Remote, offset: u64) -> Result<Target> {
+        let device = &self.endpoint.machine.port.device;
+        device.require(device.has_atomics(), "atomics")?;
+        self.check_reads()?;
+        let target = at.target(offset, WORD, Access::ATOMIC)?;
+        ensure!(
+            target.address % WORD as u64 == 0,
+            Invalid,
+            "an atomic needs 8-byte alignment, and offset {offset} lacks it"
+        );
+        if self.transfers.words.is_none() {
+            let len = self.endpoint.send_depth.next_power_of_two() as usize * WORD;
+            self.transfers.words =
+                Some(Registered::allocate(&self.endpoint.domain.pd, len, Access::empty())?);
+        }
+        Ok(target)
+    }
+
+    #[inline]
+    fn registration(&self, operation: Operation, span: Span) -> Result<Option<Arc<Registered>>> {
+        let domain = &self.endpoint.domain;
+        Ok(match operation {
+            _ if span.len() == 0 => None,
+            // iWARP answers a read with a write, so the destination needs that right while the read lasts.
+            Operation::Read(_) if self.endpoint.machine.port.link == LinkLayer::Iwarp => {
+                Some(Arc::new(Registered::borrow(&domain.pd, span, Access::WRITE)?))
+            }
+            Operation::Read(_) => domain.regions.find(span, true),
+            Operation::Send => None,
+            _ if span.len() <= self.sends.inline.min(SMALL_WRITE) => None,
+            _ => domain.regions.find(span, false),
+        })
+    }
+
+    /// Finishes the transfers that the device is done with, and posts what there is room for.
+    pub(super) fn advance_transfers(&mut self) {
+        self.finish_transfers();
+        if !self.transfers.has_unposted() {
+            return;
+        }
+        while self.transfers.has_unposted() && self.end.is_none() {
+            match self.post_next() {
+                Ok(true) => self.transfers.posted += 1,
+                Ok(false) => break,
+                Err(cause) => self.fail(cause),
+            }
+        }
+        if self.ring().is_err() || self.end.is_some() {
+            self.finish_transfers();
+        }
+    }
+
+    #[inline]
+    fn finish_transfers(&mut self) {
+        while let Some(transfer) = self.transfers.queue.front() {
+            let result = match &self.end {
+                _ if self.transfers.posted > 0 && self.sends.succeeded >= transfer.until => {
+                    Ok(match transfer.operation {
+                        Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
+                            let mut old = [0; WORD];
+                            Span::of_mut(&mut old).copy_from(self.word(transfer.until - 1).0);
+                            u64::from_ne_bytes(old)
+                        }
+                        _ => transfer.local.span.len() as u64,
+                    })
+                }
+                Some(cause) if self.sends.completed >= transfer.until.min(self.sends.staged) => {
+                    Err(if cause.kind() == ErrorKind::Access { cause.clone() } else { self.ended() })
+                }
+                _ => return,
+            };
+            let (owner, transfers) = (transfer.owner, &mut self.transfers);
+            match owner {
+                Owner::Tag(tag) => {
+                    transfers.has_failed |= result.is_err();
+                    transfers.outcomes.push_back(Outcome::Completed { tag, result });
+                }
+                Owner::Ticket(ticket) => transfers.results.push((ticket, result)),
+            }
+            transfers.queue.pop_front();
+            transfers.posted = transfers.posted.saturating_sub(1);
+        }
+    }
+
+    /// The result word of a request, and its key.
+    fn word(&self, request: u64) -> (Span, u32) {
+        let words = self.transfers.words.as_ref().expect("made when an atomic is queued");
+        (words.span.part((request as usize * WORD) & (words.span.len() - 1), WORD), words.mr.lkey)
+    }
+
+    /// Stages what it can of the first transfer that is not posted whole, and says whether that was all.
+    #[inline]
+    fn post_next(&mut self) -> Result<bool> {
+        let index = self.transfers.posted;
+        let transfer = &self.transfers.queue[index];
+        let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
+        let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
+        if self.sends.must_ring() {
+            self.ring()?;
+        }
+        let before = self.sends.staged;
+        let outcome = match operation {
+            Operation::Send if self.is_sender_busy() => Ok(false),
+            Operation::Send => self.post_frames(span, &mut posted, true),
+            _ => self.post_pieces(operation, span, lkey, &mut posted),
+        };
+        if self.sends.staged > before {
+            let transfer = &mut self.transfers.queue[index];
+            (transfer.posted, transfer.until) = (posted, self.sends.staged);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn post_pieces(
+        &mut self,
+        operation: Operation,
+        span: Span,
+        lkey: Option<u32>,
+        posted: &mut usize,
+    ) -> Result<bool> {
+        let longest =
+            if lkey.is_some() { self.endpoint.machine.port.max_request } else { self.endpoint.payload };
+        loop {
+            let piece = span.part(*posted, (longest as usize).min(span.len() - *posted));
+            let is_last = *posted + piece.len() == span.len();
+            if !self.stage_piece(operation.piece(*posted as u64, is_last), piece, lkey)? {
+                return Ok(false);
+            }
+            *posted += piece.len();
+            self.sends.want_completion();
+            if is_last {
+                self.counters.transfers += 1;
+                return Ok(true);
+            }
+            self.ring()?;
+        }
+    }
+
+    #[inline]
+    fn stage_piece(&mut self, operation: Operation, piece: Span, lkey: Option<u32>) -> Result<bool> {
+        let notifies = matches!(operation, Operation::WriteImmediate(..));
+        if notifies && !self.has_credits(1) {
+            return Ok(self.blocked());
+        }
+        if !self.sends.has_room(1, 0) {
+            return Ok(false);
+        }
+        let pay = |session: &mut Self| {
+            if notifies {
+                session.pay_for_frame();
+            }
+        };
+        match (operation, lkey) {
+            (Operation::FetchAdd(..) | Operation::CompareSwap { .. }, _) => {
+                let (word, lkey) = self.word(self.sends.staged);
+                self.sends.stage_direct(operation, word.gather(lkey));
+            }
+            (Operation::Read(_), None) if piece.len() > 0 => {
+                let Some(buffer) = self.sends.buffer()? else { return Ok(false) };
+                self.sends.stage_bounced_read(buffer, operation, piece);
+            }
+            (_, None) if piece.len() > 0 => {
+                let Some(space) = self.sends.space(piece.len())? else { return Ok(false) };
+                pay(self);
+                self.sends.stage_copy(space, operation, None, piece);
+            }
+            _ => {
+                pay(self);
+                self.sends.stage_direct(operation, piece.gather(lkey.unwrap_or(0)));
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,186 @@
+//! Turns a device option into a provider, and picks a port from it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::diagnosis::{NO_PROVIDER, kernel_devices, node_problem};
+use super::{Device, Port};
+use crate::address::source_towards;
+use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
+use crate::verbs::{CmRoute, Provider};
+
+/// The ports that a program allows.
+#[derive(Clone)]
+pub struct Selector {
+    pub provider: &'static Provider,
+    name: Option<String>,
+    port: Option<u8>,
+}
+
+impl Selector {
+    /// From `device`, else `$RDMAKIT_DEVICE`, else automatic.
+    pub fn new(device: Option<&str>) -> Result<Self> {
+        let from_environment = std::env::var_os("RDMAKIT_DEVICE").unwrap_or_default();
+        let from_environment = from_environment.to_string_lossy();
+        let text = [device.unwrap_or_default(), &from_environment]
+            .into_iter()
+            .map(str::trim)
+            .find(|text| !text.is_empty());
+        let text = text.unwrap_or("auto");
+        let (name, port) = match text.split_once(':').map(|(name, port)| (name.trim(), port.trim().parse())) {
+            None => (text, None),
+            Some((name, Ok(port @ 1..))) => (name, Some(port)),
+            Some(_) => {
+                bail!(Invalid, r#"device {text:?} has a bad port; write a number from 1, as in "mlx5_0:1""#)
+            }
+        };
+        let lower = name.to_ascii_lowercase();
+        let (provider, name) = match lower.as_str() {
+            "auto" => (automatic(), None),
+            "soft" => (Provider::embedded(), None),
+            "hardware" if Provider::is_preloaded() => {
+                bail!(NoDevice, "under `rdmakit run` there is no hardware")
+            }
+            "hardware" => (Provider::system(), None),
+            _ if lower.strip_prefix("soft").is_some_and(|number| number.parse::<u8>().is_ok()) => {
+                (Provider::embedded(), Some(lower))
+            }
+            _ => (Provider::system(), Some(name.to_owned())),
+        };
+        Ok(Self { provider, name, port })
+    }
+
+    /// The device of a domain, which `device` may narrow to one port but not contradict.
+    pub fn within(port: &Port, device: Option<&str>) -> Result<Self> {
+        let mut selector =
+            Self { provider: port.device.context.provider, name: Some(port.device.name.clone()), port: None };
+        if let Some(device) = device.filter(|device| !device.trim().is_empty()) {
+            let named = Self::new(Some(device))?;
+            ensure!(
+                named.provider == selector.provider && named.allows_device(&port.device.name),
+                Invalid,
+                "options.device is {device:?}, but the domain is on {port}"
+            );
+            selector.port = named.port;
+        }
+        Ok(selector)
+    }
+
+    /// Whether the program named one device.
+    pub fn is_named(&self) -> bool {
+        self.name.is_some()
+    }
+
+    fn allows_device(&self, name: &str) -> bool {
+        self.name.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name))
+    }
+
+    /// The allowed devices that open. It is an error if there is none.
+    pub fn devices(&self) -> Result<Vec<Arc<Device>>> {
+        self.survey(|device, _| vec![device])
+    }
+
+    /// The allowed ports that are up. It is an error if there is none.
+    pub fn ports(&self) -> Result<Vec<Port>> {
+        self.survey(|device, problems| {
+            let count = device.limits.phys_port_cnt;
+            let mut ports = Vec::new();
+            for number in self.port.map_or(1..=count, |port| port..=port) {
+                let port = match number {
+                    _ if number > count => Err(error!(NoDevice, "the device has only {count} port(s)")),
+                    _ => Port::query(&device, number).and_then(|port| port.check_active().map(|()| port)),
+                };
+                match port {
+                    Ok(port) => ports.push(port),
+                    Err(cause) => problems.push(cause.during(format_args!("{}:{number}", device.name))),
+                }
+            }
+            ports
+        })
+    }
+
+    /// The allowed port that reaches `peer`, else the first.
+    pub fn port_towards(&self, peer: Option<IpAddr>) -> Result<Port> {
+        let mut ports = self.ports()?;
+        let source = peer.filter(|_| ports.len() > 1).and_then(source_towards);
+        let owner = source.filter(|source| !source.is_loopback()).and_then(|source| {
+            let route = crate::cm::route_from(self.provider, source)?;
+            ports.iter().position(|port| {
+                route.device.as_ref() == Some(&port.device.name) && route.port == port.number
+            })
+        });
+        Ok(ports.swap_remove(owner.unwrap_or(0)))
+    }
+
+    /// The port that rdma_cm has chosen, if it is allowed.
+    pub fn admit(&self, route: &CmRoute) -> Result<Port> {
+        let name = route.device.as_deref().ok_or_else(|| error!(Unreachable, "rdma_cm found no device"))?;
+        ensure!(
+            self.allows_device(name) && self.port.is_none_or(|port| port == route.port),
+            Unreachable,
+            "the route goes through {name}:{}, not through the device that the options name",
+            route.port
+        );
+        Port::query(&Device::open(self.provider, name).during(name)?, route.port)
+    }
+
+    /// Collects what `inspect` finds on each allowed device. With nothing found, lists why.
+    fn survey<T>(&self, inspect: impl Fn(Arc<Device>, &mut Vec<Error>) -> Vec<T>) -> Result<Vec<T>> {
+        let is_kernel = self.provider != Provider::embedded();
+        let listed = match self.provider.device_names() {
+            // Without the kernel's verbs module libibverbs fails to list; the diagnosis below says more.
+            Err(cause) if is_kernel && cause.raw_os_error() == Some(libc::ENOSYS) => Vec::new(),
+            listed => listed.during("listing devices")?,
+        };
+        let (mut found, mut problems) = (Vec::new(), Vec::new());
+        for name in listed.iter().filter(|name| self.allows_device(name)) {
+            match Device::open(self.provider, name) {
+                Ok(device) => found.extend(inspect(device, &mut problems)),
+                Err(cause) if cause.kind() == ErrorKind::NoMemory => return Err(cause.during(name)),
+                Err(cause) => {
+                    let node = is_kernel.then(|| node_problem(name)).flatten();
+                    problems.push(node.map_or(cause, |problem| error!(NoDevice, "{problem}")).during(name));
+                }
+            }
+        }
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let unlisted: Vec<_> =
+            kernel_devices().into_iter().filter(|name| is_kernel && !listed.contains(name)).collect();
+        for name in unlisted.iter().filter(|name| self.allows_device(name)) {
+            problems.push(error!(
+                NoDevice,
+                "{name}: {}",
+                node_problem(name).as_deref().unwrap_or(NO_PROVIDER)
+            ));
+        }
+        let problems: Vec<_> = problems.iter().map(Error::to_string).collect();
+        let reason = match (&self.name, [listed, unlisted].concat()) {
+            _ if !problems.is_empty() => format!("no usable device: {}", problems.join(". ")),
+            (Some(name), all) if all.is_empty() => {
+                format!("no device is named {name:?}: the kernel shows none")
+            }
+            (Some(name), all) => format!("no device is named {name:?}, only {}", all.join(", ")),
+            (None, _) => "the kernel shows no RDMA device".to_owned(),
+        };
+        let remedy =
+            if is_kernel { ". To work within this machine without one, set RDMAKIT_DEVICE=soft" } else { "" };
+        bail!(NoDevice, "{reason}{remedy}")
+    }
+}
+
+/// Hardware if the kernel shows any, even if unusable: a silent fallback would hide a broken machine.
+fn automatic() -> &'static Provider {
+    static ANNOUNCED: AtomicBool = AtomicBool::new(false);
+    if Provider::is_preloaded() || !kernel_devices().is_empty() {
+        return Provider::system();
+    }
+    if !ANNOUNCED.swap(true, Relaxed) {
+        crate::logging::announce(
+            "no RDMA device found; using the embedded one, which reaches only this machine",
+        );
+    }
+    Provider::embedded()
+}

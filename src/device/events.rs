@@ -1,0 +1,129 @@
+//! Passes a device's completion and asynchronous events to the objects that they concern.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustix::event::epoll::EventFlags;
+
+use crate::error::Result;
+use crate::verbs::{AsyncEvent, CompletionChannel, Context, ObjectKey};
+use crate::wait::{Hub, Source, Watch};
+
+#[derive(Clone, Copy)]
+pub enum Event {
+    /// An armed completion queue has had a completion.
+    Completion,
+    /// The object is broken, for this reason.
+    Broken(&'static str),
+    /// This queue pair has stopped taking buffers from its SRQ.
+    Drained(ObjectKey),
+}
+
+/// Takes the events of some verbs objects, on any waiter's thread.
+pub trait Sink: Send + Sync {
+    fn event(&self, event: Event);
+}
+
+#[derive(Default)]
+struct Routes {
+    sinks: Mutex<HashMap<ObjectKey, Weak<dyn Sink>>>,
+    fatal: AtomicBool,
+}
+
+impl Routes {
+    fn find(&self, key: ObjectKey) -> Option<Weak<dyn Sink>> {
+        self.sinks.lock().get(&key).cloned()
+    }
+}
+
+/// A device's two event channels, in the hub's set.
+pub struct Events {
+    routes: Arc<Routes>,
+    _watches: (Watch<Arc<Context>>, Watch<Arc<CompletionChannel>>),
+    _sources: [Arc<dyn Source>; 2],
+}
+
+impl Events {
+    pub fn watch(context: &Arc<Context>, channel: &Arc<CompletionChannel>) -> Result<Self> {
+        let (hub, routes) = (Hub::get()?, Arc::<Routes>::default());
+        let sources: [Arc<dyn Source>; 2] = [
+            Arc::new(Reader(context.clone(), routes.clone())),
+            Arc::new(Reader(channel.clone(), routes.clone())),
+        ];
+        let watches = (
+            hub.watch(context.clone(), EventFlags::IN, Arc::downgrade(&sources[0]))?,
+            hub.watch(channel.clone(), EventFlags::IN, Arc::downgrade(&sources[1]))?,
+        );
+        Ok(Self { routes, _watches: watches, _sources: sources })
+    }
+
+    /// Sends the events of one object to `sink`, until the result is dropped or another sink takes over.
+    pub fn route(&self, key: ObjectKey, sink: Weak<dyn Sink>) -> Route {
+        self.routes.sinks.lock().insert(key, sink.clone());
+        Route { routes: self.routes.clone(), key, sink }
+    }
+
+    pub fn is_fatal(&self) -> bool {
+        self.routes.fatal.load(Relaxed)
+    }
+}
+
+pub struct Route {
+    routes: Arc<Routes>,
+    key: ObjectKey,
+    sink: Weak<dyn Sink>,
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        if let Entry::Occupied(entry) = self.routes.sinks.lock().entry(self.key)
+            && entry.get().ptr_eq(&self.sink)
+        {
+            entry.remove();
+        }
+    }
+}
+
+struct Reader<Channel>(Arc<Channel>, Arc<Routes>);
+
+/// Events read in one turn, so that a busy channel cannot keep a waiter from its own work.
+const TURN: usize = 256;
+
+impl Source for Reader<CompletionChannel> {
+    fn ready(&self) {
+        for key in std::iter::from_fn(|| self.0.next_event()).take(TURN) {
+            deliver(self.1.find(key), Event::Completion);
+        }
+    }
+}
+
+impl Source for Reader<Context> {
+    fn ready(&self) {
+        let routes = &self.1;
+        let address = |event| match event {
+            AsyncEvent::Broken(key, reason) => (Vec::from_iter(routes.find(key)), Event::Broken(reason)),
+            AsyncEvent::Drained(key) => (Vec::from_iter(routes.find(key)), Event::Drained(key)),
+            AsyncEvent::DeviceFatal => {
+                routes.fatal.store(true, Relaxed);
+                (
+                    routes.sinks.lock().values().cloned().collect(),
+                    Event::Broken("the device failed or was removed"),
+                )
+            }
+            AsyncEvent::Other(kind) => {
+                log::trace!("asynchronous event {kind} needs no action");
+                (Vec::new(), Event::Completion)
+            }
+        };
+        for (sinks, event) in std::iter::from_fn(|| self.0.next_event(address)).take(TURN) {
+            deliver(sinks, event);
+        }
+    }
+}
+
+fn deliver(sinks: impl IntoIterator<Item = Weak<dyn Sink>>, event: Event) {
+    sinks.into_iter().filter_map(|sink| sink.upgrade()).for_each(|sink| sink.event(event));
+}

@@ -1,0 +1,15 @@
+//! Memory that a device can reach: regions, the library's buffers, and views of a program's memory.
+
+mod pool;
+mod region;
+mod registered;
+mod remote;
+mod slots;
+mod span;
+
+pub use pool::{Buffer, Pool};
+pub use region::{Local, Region, RegionTable};
+pub use registered::{Registered, pinning_error};
+pub use remote::{Access, Remote};
+pub use slots::{Received, Slots};
+pub use span::Span;

@@ -1,0 +1,193 @@
+//! A program's regions, and the local memory of posted work.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Access, Registered, Remote, Span};
+use crate::Domain;
+use crate::domain::DomainCore;
+use crate::error::{Result, ensure};
+use crate::lock::Mutex;
+use crate::verbs::ThisProcess;
+
+/// Memory that the peers of a domain can reach within its rights, and that local reads and writes
+/// use without a copy. Peers can change it at any time, so it is copied in and out, never borrowed.
+pub struct Region {
+    listed: ThisProcess<Listed>,
+    span: Span,
+    remote: Remote,
+}
+
+/// A region's place in its domain's table.
+struct Listed {
+    memory: Arc<Registered>,
+    domain: Arc<DomainCore>,
+}
+
+impl Domain {
+    /// Allocates a zeroed region.
+    pub fn alloc(&self, len: usize, access: Access) -> Result<Region> {
+        Region::new(self.core()?, len, access, |domain| Registered::allocate(&domain.pd, len, access))
+    }
+
+    /// Makes a region of existing memory. Read-only memory can have only [`Access::READ`].
+    ///
+    /// # Safety
+    /// The memory stays mapped until the region and every [`Local`] cut from it are dropped, and
+    /// nothing holds a reference into it while it may be written.
+    pub unsafe fn register(&self, start: *const u8, len: usize, access: Access) -> Result<Region> {
+        // SAFETY: the caller's promise.
+        let span = unsafe { Span::from_raw(start.cast_mut(), len) };
+        Region::new(self.core()?, span.len(), access, |domain| Registered::borrow(&domain.pd, span, access))
+    }
+}
+
+impl Region {
+    fn new(
+        domain: &Arc<DomainCore>,
+        len: usize,
+        access: Access,
+        register: impl FnOnce(&DomainCore) -> Result<Registered>,
+    ) -> Result<Self> {
+        let device = &domain.port.device;
+        let limit = device.limits.max_mr_size.min(isize::MAX as u64);
+        ensure!(len > 0, Invalid, "a region needs at least one byte");
+        ensure!(
+            len as u64 <= limit,
+            NoMemory,
+            "a region of {len} bytes is above the device's limit of {limit}"
+        );
+        device.require(device.has_atomics() || !access.contains(Access::ATOMIC), "atomics")?;
+        let memory = Arc::new(register(domain)?);
+        let span = memory.span;
+        let remote = Remote::with_access(span.address() as u64, len as u64, memory.mr.rkey, access);
+        domain.regions.0.lock().insert(RegionTable::key(&memory), memory.clone());
+        Ok(Self { listed: ThisProcess::new(Listed { memory, domain: domain.clone() }), span, remote })
+    }
+
+    /// The name to give to peers.
+    pub fn remote(&self) -> Remote {
+        self.remote
+    }
+
+    /// Its first byte.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.span.as_ptr()
+    }
+
+    /// Its length, which is never zero.
+    pub fn size(&self) -> usize {
+        self.span.len()
+    }
+
+    /// Copies out of the region.
+    pub fn read_at(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        let from = self.part(offset, into.len())?;
+        Span::of_mut(into).copy_from(from);
+        Ok(())
+    }
+
+    /// Copies into the region.
+    pub fn write_at(&mut self, offset: usize, from: &[u8]) -> Result<()> {
+        ensure!(self.listed.get()?.memory.writable, Access, "the region is read-only");
+        self.part(offset, from.len())?.copy_from(Span::of(from));
+        Ok(())
+    }
+
+    /// A part of the region for posted work. It keeps the whole region registered while it lives.
+    pub fn local(&self, range: Range<usize>) -> Result<Local> {
+        let span = self.part(range.start, range.len())?;
+        Ok(Local { span, owner: Owner::Region(self.listed.get()?.memory.clone()) })
+    }
+
+    /// The verbs handle, for what the library does not cover.
+    pub fn raw_mr(&self) -> Result<*mut rdma_sys::ibv_mr> {
+        let listed = self.listed.get()?;
+        listed.domain.check_raw_calls()?;
+        Ok(listed.memory.mr.as_raw())
+    }
+
+    fn part(&self, offset: usize, len: usize) -> Result<Span> {
+        let size = self.listed.get()?.memory.span.len();
+        ensure!(
+            offset.checked_add(len).is_some_and(|end| end <= size),
+            Invalid,
+            "{len} bytes at offset {offset} pass the end of the {size}-byte region"
+        );
+        Ok(self.span.part(offset, len))
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.domain.regions.0.lock().remove(&RegionTable::key(&self.memory));
+    }
+}
+
+/// The open regions of a domain, by address. It is no cache: it holds what the program holds.
+#[derive(Default)]
+pub struct RegionTable(Mutex<BTreeMap<(usize, u32), Arc<Registered>>>);
+
+impl RegionTable {
+    fn key(memory: &Registered) -> (usize, u32) {
+        (memory.span.address(), memory.mr.lkey)
+    }
+
+    /// A region that holds all of `span`. Among many overlapping ones it may be missed, which costs a copy.
+    #[inline]
+    pub fn find(&self, span: Span, to_write: bool) -> Option<Arc<Registered>> {
+        const OVERLAPS: usize = 4;
+        let table = self.0.lock();
+        let mut nearest =
+            table.range(..=(span.address(), u32::MAX)).rev().take(OVERLAPS).map(|(_, memory)| memory);
+        nearest.find(|memory| memory.span.contains(span) && (memory.writable || !to_write)).cloned()
+    }
+}
+
+/// The local memory of posted work, which it keeps alive until the work completes.
+#[derive(Clone)]
+pub struct Local {
+    pub(crate) span: Span,
+    owner: Owner,
+}
+
+#[derive(Clone)]
+enum Owner {
+    Caller,
+    Region(Arc<Registered>),
+    Bytes(#[expect(dead_code, reason = "keeps the span alive")] Arc<[u8]>),
+}
+
+impl Local {
+    /// Any memory.
+    ///
+    /// # Safety
+    /// It stays valid, and is not otherwise written, until the work has completed or its
+    /// connection is closed. As the destination of a read it is writable and not otherwise used.
+    #[inline]
+    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        // SAFETY: the caller's promise.
+        Self::borrowed(unsafe { Span::from_raw(start, len) })
+    }
+
+    #[inline]
+    pub(crate) fn borrowed(span: Span) -> Self {
+        Self { span, owner: Owner::Caller }
+    }
+
+    pub(crate) fn is_writable(&self) -> bool {
+        match &self.owner {
+            Owner::Caller => true,
+            Owner::Region(memory) => memory.writable,
+            Owner::Bytes(_) => false,
+        }
+    }
+}
+
+/// Bytes to send or write.
+impl From<Arc<[u8]>> for Local {
+    fn from(bytes: Arc<[u8]>) -> Self {
+        Self { span: Span::of(&bytes), owner: Owner::Bytes(bytes) }
+    }
+}

@@ -1,0 +1,90 @@
+//! Credit flow control: a frame is sent only when the peer has a buffer posted for it.
+//!
+//! Each data frame costs a credit, which returns in any later frame once the buffer is posted
+//! again. When half a window is owed, a frame is sent just for that. Such frames cost no credit:
+//! at most [`Credits::spare_buffers`] are unread at once, because the peer must read one, and post
+//! its buffer again, before it can spend the credits in it and so cause another.
+
+use crate::error::{Result, ensure};
+
+pub struct Credits {
+    /// Frames that this end may send now, and at most.
+    available: u32,
+    peer_window: u32,
+    /// Frames that the peer may still send, by this end's count.
+    granted: u32,
+    /// Credits to return.
+    owed: u32,
+    window: u32,
+}
+
+impl Credits {
+    pub fn new(window: u32) -> Self {
+        Self { available: 0, peer_window: 0, granted: window, owed: 0, window }
+    }
+
+    /// How many owed credits make a frame of their own.
+    #[inline]
+    pub fn threshold(window: u32) -> u32 {
+        window / 2
+    }
+
+    /// The buffers beyond the window, for credit frames and the close. The hello comes before those.
+    pub fn spare_buffers(window: u32) -> u32 {
+        window / Self::threshold(window) + 1
+    }
+
+    pub fn open(&mut self, peer_window: u32) {
+        (self.available, self.peer_window) = (peer_window, peer_window);
+    }
+
+    #[inline]
+    pub fn available(&self) -> u32 {
+        self.available
+    }
+
+    /// The credits that are sure to be available once the peer has read everything.
+    pub fn assured(&self) -> u32 {
+        self.peer_window + 1 - Self::threshold(self.peer_window)
+    }
+
+    #[inline]
+    pub fn spend(&mut self) {
+        self.available -= 1;
+    }
+
+    /// Takes the credits that a frame returns.
+    #[inline]
+    pub fn earn(&mut self, credits: u16) -> Result<()> {
+        self.available += u32::from(credits);
+        ensure!(self.available <= self.peer_window, Protocol, "more credits came back than were spent");
+        Ok(())
+    }
+
+    /// Counts a frame for which the peer had to pay.
+    #[inline]
+    pub fn charge(&mut self) -> Result<()> {
+        ensure!(self.granted > 0, Protocol, "a frame came without a credit");
+        self.granted -= 1;
+        Ok(())
+    }
+
+    /// Counts buffers that are posted again.
+    #[inline]
+    pub fn restock(&mut self, buffers: u32) {
+        self.owed += buffers;
+    }
+
+    /// Whether a frame must go now, if `freed` more buffers were posted.
+    #[inline]
+    pub fn is_due(&self, freed: u32) -> bool {
+        self.owed + freed >= Self::threshold(self.window)
+    }
+
+    /// The credits to return in a frame that is certain to be sent.
+    #[inline]
+    pub fn repay(&mut self) -> u16 {
+        self.granted += self.owed;
+        std::mem::take(&mut self.owed) as u16
+    }
+}

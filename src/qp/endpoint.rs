@@ -1,0 +1,226 @@
+//! A queue pair with its completion queue and receive buffers: one end of a connection to be.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use once_cell::sync::OnceCell;
+
+use super::{Machine, Path, QpAddress, QpState, check_routable};
+use crate::device::{Event, Gid, Port, Route, Sink};
+use crate::domain::DomainCore;
+use crate::error::{During, Result};
+use crate::memory::{Slots, pinning_error};
+use crate::message::{Credits, Greeting, Header};
+use crate::options::Settings;
+use crate::srq::{Arrival, SharedQueue, Tenant};
+use crate::verbs::{Completions, Cq, Qp, QpKind, QpShape, RecvChain};
+use crate::wait::Signal;
+
+/// What the device has said about an endpoint outside its completion queue.
+pub struct Alerts {
+    pub signal: Arc<Signal>,
+    pub broken: OnceCell<&'static str>,
+    /// The queue pair has stopped taking buffers from its SRQ.
+    pub drained: AtomicBool,
+}
+
+impl Sink for Alerts {
+    fn event(&self, event: Event) {
+        match event {
+            Event::Completion => {}
+            Event::Broken(reason) => drop(self.broken.set(reason)),
+            Event::Drained(_) => self.drained.store(true, Ordering::SeqCst),
+        }
+        self.signal.notify();
+    }
+}
+
+/// Where an endpoint's messages arrive.
+pub enum Receives {
+    Own {
+        slots: Slots,
+        chain: RecvChain,
+    },
+    Shared(Tenant),
+    /// An XRC sender receives nothing.
+    None,
+}
+
+pub struct Endpoint {
+    // First, so that the queue pair is destroyed before the buffers that it could write.
+    pub machine: Machine,
+    pub cq: Arc<Cq>,
+    pub receives: Receives,
+    pub alerts: Arc<Alerts>,
+    pub domain: Arc<DomainCore>,
+    pub settings: Arc<Settings>,
+    pub send_depth: u32,
+    /// The messages, or on the framed wire the frames, that there are buffers for.
+    pub window: u32,
+    /// The payload that a buffer takes.
+    pub payload: u32,
+    /// The length of a frame's header, or zero on the plain wire.
+    pub header: usize,
+    _routes: [Route; 2],
+}
+
+impl Endpoint {
+    const DEFAULT_WINDOW: u32 = 32;
+
+    /// Creates the queue pair, in RESET. `signal` hears of its events.
+    pub fn new(
+        settings: &Arc<Settings>,
+        domain: Arc<DomainCore>,
+        port: Port,
+        kind: QpKind,
+        signal: &Arc<Signal>,
+    ) -> Result<Self> {
+        let device = &port.device;
+        device.require(kind == QpKind::Reliable || device.has_xrc(), "XRC")?;
+        let srq = match (kind, &settings.srq) {
+            (QpKind::XrcSender, _) => None,
+            (QpKind::XrcReceiver, None) => {
+                Some(SharedQueue::new(domain.clone(), settings, Self::DEFAULT_WINDOW)?)
+            }
+            (_, srq) => srq.clone(),
+        };
+        let header = if settings.plain { 0 } else { Header::LEN };
+        let smallest = if settings.plain { 1 } else { Greeting::SMALLEST_FRAME };
+        let payload = settings.buffer_size.max(smallest).min(port.max_request.saturating_sub(header as u32));
+
+        let deepest = (device.limits.max_qp_wr as u32).min(device.limits.max_cqe as u32 / 2);
+        let send_depth = settings.send_depth.min(deepest);
+        let spare = |window| if settings.plain { 0 } else { Credits::spare_buffers(window) };
+        let window = settings.recv_depth.unwrap_or(Self::DEFAULT_WINDOW);
+        let window = window.min(srq.as_ref().map_or(deepest.saturating_sub(spare(3)), |srq| srq.depth));
+        let window = window.max(*Greeting::WINDOWS.start());
+        let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare(window) } else { 0 };
+
+        // Every request that can be outstanding has its entry, so the queue cannot overrun.
+        let cq = device.create_cq(send_depth + recv_depth)?;
+        let inline = settings.inline_size.unwrap_or(u32::MAX).min(payload + header as u32);
+        let shape =
+            QpShape { kind, cq: &cq, srq: srq.as_ref().map(|srq| &srq.srq), send_depth, recv_depth, inline };
+        let qp = create_with_most_inline(&domain, shape)?;
+
+        let alerts =
+            Arc::new(Alerts { signal: signal.clone(), broken: OnceCell::new(), drained: false.into() });
+        let sink: Weak<Alerts> = Arc::downgrade(&alerts);
+        let routes = [cq.key(), qp.key()].map(|key| device.events.route(key, sink.clone()));
+        let receives = match srq {
+            Some(srq) => {
+                // Credits stop a framed peer at the limit. This only catches one that ignores them.
+                let framed_slack = 4 * window as usize * (payload as usize + size_of::<Arrival>());
+                let limit =
+                    settings.backlog_limit.saturating_add(if settings.plain { 0 } else { framed_slack });
+                Receives::Shared(srq.admit(&qp, &alerts, limit))
+            }
+            None if recv_depth == 0 => Receives::None,
+            None => {
+                let slots = Slots::new(&domain.pd, recv_depth, header, payload as usize)?;
+                Receives::Own { chain: slots.chain(), slots }
+            }
+        };
+        let machine = Machine {
+            qp,
+            port,
+            pkey_index: 0,
+            retry_time: settings.retry_time(),
+            path: None,
+            state: QpState::Reset,
+        };
+        let settings = settings.clone();
+        Ok(Self {
+            machine,
+            cq,
+            receives,
+            alerts,
+            domain,
+            settings,
+            send_depth,
+            window,
+            payload,
+            header,
+            _routes: routes,
+        })
+    }
+
+    /// Takes one step of the state machine, and keeps the receive buffers in step with it.
+    pub fn enter(&mut self, state: QpState) -> Result<()> {
+        self.machine.enter(state)?;
+        match (state, &mut self.receives) {
+            // Before RTR, so that the peer's first message finds a buffer.
+            (QpState::Init, Receives::Own { chain, .. }) => {
+                chain.fill();
+                self.machine.qp.post_recv(chain).during("posting the receive buffers")?;
+            }
+            (QpState::Reset, _) => {
+                let mut stale = Completions::new();
+                while self.cq.poll(&mut stale).during("emptying the completion queue")? > 0 {}
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the steps that are left to RTS.
+    pub fn connect(&mut self, path: Path) -> Result<()> {
+        self.machine.path = Some(path);
+        while self.machine.state != QpState::Rts {
+            self.enter(self.machine.state.next().unwrap_or(QpState::Rts))?;
+        }
+        Ok(())
+    }
+
+    /// Chooses the GID, partition and first sequence number of a queue pair that rdma_cm does not manage.
+    pub fn choose_address(&mut self, peer: Option<IpAddr>) -> Result<(QpAddress, Gid)> {
+        let port = &self.machine.port;
+        check_routable(port)?;
+        let gid = port.choose_gid(self.settings.gid, peer)?;
+        let address = QpAddress {
+            gid: gid.address.octets(),
+            qpn: self.machine.qp.number,
+            // Random, so that stray packets for an earlier queue pair of this number are not taken.
+            psn: fastrand::u32(..=Path::NUMBER_MASK),
+            lid: port.lid,
+            mtu: port.mtu.min(self.settings.mtu).bytes() as u16,
+            read_depth: port.device.read_depths().0,
+        };
+        self.machine.pkey_index = port.choose_pkey_index(self.settings.pkey)?;
+        Ok((address, gid))
+    }
+
+    /// The path from an address that [`choose_address`](Self::choose_address) gave.
+    pub fn path_between(&self, own: &QpAddress, gid: Gid, peer: &QpAddress) -> Result<Path> {
+        Path::between(&self.machine.port, own, gid.index, peer, self.settings.traffic_class)
+            .during(format_args!("finding a path to {}", Ipv6Addr::from(peer.gid)))
+    }
+}
+
+/// Verbs has no query for the inline limit, so this steps down until the device agrees.
+fn create_with_most_inline(domain: &DomainCore, mut shape: QpShape<'_>) -> Result<Arc<Qp>> {
+    const STEPS: [u32; 8] =
+        [(64 << 10) + Header::LEN as u32, (16 << 10) + Header::LEN as u32, 220, 128, 96, 64, 32, 0];
+    let refused = &domain.port.device.refused_inline;
+    let wanted = shape.inline;
+    let mut too_large = refused.load(Ordering::Relaxed);
+    let mut cause = std::io::ErrorKind::InvalidInput.into();
+    for step in STEPS {
+        shape.inline = step.min(wanted);
+        if shape.inline >= too_large {
+            continue;
+        }
+        match Qp::new(&domain.pd, &shape) {
+            Ok(qp) => {
+                refused.fetch_min(too_large, Ordering::Relaxed);
+                return Ok(qp);
+            }
+            Err(failure) => (cause, too_large) = (failure, shape.inline),
+        }
+        if cause.raw_os_error() != Some(libc::EINVAL) {
+            break;
+        }
+    }
+    Err(pinning_error(cause, "a queue pair", None))
+}

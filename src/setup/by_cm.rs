@@ -1,0 +1,320 @@
+//! Setup through rdma_cm, which finds the device and the path from IP addresses.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdma_sys::ibv_qp_state;
+use rdma_sys::rdma_cm_event_type::*;
+
+use super::Link;
+use super::connect::{connector_endpoint, own_offer};
+use super::dialer::{Call, Progress};
+use super::offer::{Offer, Step, decode_refusal};
+use crate::address::canonical;
+use crate::cm;
+use crate::conn::{Ends, Session};
+use crate::device::{GidChoice, LinkLayer, Port};
+use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
+use crate::options::Settings;
+use crate::qp::{Endpoint, Path, QpState, Receives};
+use crate::verbs::{CmEvent, CmId, CmOption, CmParams};
+use crate::wait::Signal;
+
+const RESOLVE_LIMIT: Duration = Duration::from_secs(2);
+/// InfiniBand's reasons for a rejection: by the listening program, and for want of one.
+const REJECTED_BY_PROGRAM: i32 = 28;
+const NO_SUCH_SERVICE: i32 = 8;
+
+/// Refuses the options that rdma_cm leaves no room for.
+pub fn check_options(settings: &Settings) -> Result<()> {
+    ensure!(
+        settings.gid == GidChoice::Automatic && settings.pkey.is_none(),
+        Invalid,
+        "rdma_cm takes the GID and the P_Key from the IP address; connect to another address, or use TCP setup"
+    );
+    ensure!(
+        !settings.plain || settings.mtu == crate::device::Mtu::LARGEST,
+        Invalid,
+        "a plain peer cannot be told options.mtu through rdma_cm; set the interface's MTU, or use TCP setup"
+    );
+    Ok(())
+}
+
+/// On RoCE rdma_cm does not connect to a loopback address, so this machine's own go first.
+pub fn with_loopback_replaced(ports: &[Port], addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>> {
+    let Some(loopback) = addresses.iter().find(|address| address.ip().is_loopback()) else {
+        return Ok(addresses);
+    };
+    let own = ports.iter().map(Port::addresses).collect::<Result<Vec<_>>>()?.concat();
+    if own.is_empty() {
+        return Ok(addresses);
+    }
+    let others = addresses.iter().copied().filter(|address| !address.ip().is_loopback());
+    Ok(own.into_iter().map(|ip| SocketAddr::new(ip, loopback.port())).chain(others).collect())
+}
+
+/// Moves a new queue pair to INIT, in the partition that rdma_cm has chosen.
+fn prepare(endpoint: &mut Endpoint, id: &CmId) -> Result<()> {
+    let attributes =
+        id.qp_attributes(ibv_qp_state::IBV_QPS_INIT).during("asking rdma_cm for the partition")?;
+    endpoint.machine.pkey_index = attributes.pkey_index;
+    endpoint.enter(QpState::Init)
+}
+
+fn params(endpoint: &Endpoint, private_data: Vec<u8>, (reads_in, reads_out): (u8, u8)) -> CmParams {
+    let srq = matches!(endpoint.receives, Receives::Shared(_));
+    CmParams { private_data, reads_in, reads_out, qp_number: endpoint.machine.qp.number, srq }
+}
+
+/// Walks to RTS with the read depths that both ends have, and on the framed wire the smaller MTU.
+fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer: &Offer) -> Result<Path> {
+    let port = &endpoint.machine.port;
+    let mut path = Path::from_cm(id)?;
+    let (reads_in, reads_out) = port.device.read_depths();
+    (path.reads_in, path.reads_out) = (reads_in.min(peer.reads_in), reads_out.min(peer.reads_out));
+    if !endpoint.settings.plain {
+        path.mtu = path.mtu.min(port.mtu).min(endpoint.settings.mtu).min(offer.mtu);
+    }
+    endpoint.connect(path).map(|()| path)
+}
+
+fn ends(id: &CmId) -> Ends {
+    let route = id.route();
+    Ends { address: route.peer.map(canonical), gid: route.peer_gid, own_gid: route.local_gid }
+}
+
+/// The connector's side.
+pub struct CmCall {
+    // Before the id, as a queue pair must not outlive its connection's identity.
+    endpoint: Option<Endpoint>,
+    id: Option<cm::Id>,
+    settings: Arc<Settings>,
+    signal: Arc<Signal>,
+    peer: SocketAddr,
+}
+
+impl CmCall {
+    pub fn start(settings: &Arc<Settings>, signal: &Arc<Signal>, peer: SocketAddr) -> Result<Self> {
+        let local = source_on_named_device(settings, peer.ip())?.map(|ip| SocketAddr::new(ip, 0));
+        let id = cm::Id::new(settings.selector.provider, signal, |channel| {
+            if settings.xrc {
+                return CmId::new_xrc(channel, local, Some(peer));
+            }
+            CmId::new(channel)
+        });
+        let mut call =
+            Self { endpoint: None, id: None, settings: settings.clone(), signal: signal.clone(), peer };
+        let id = id.map_err(|cause| call.unreachable(cause))?;
+        if settings.xrc {
+            call.request(&id)?;
+        } else {
+            set_traffic_class(&id, settings)?;
+            id.resolve_address(local, peer, RESOLVE_LIMIT).map_err(|cause| call.unreachable(cause.into()))?;
+        }
+        call.id = Some(id);
+        Ok(call)
+    }
+
+    fn unreachable(&self, cause: Error) -> Error {
+        if matches!(cause.kind(), ErrorKind::NoMemory | ErrorKind::NoDevice | ErrorKind::Access) {
+            return cause;
+        }
+        let remedy =
+            "use an address on the RDMA network, or TCP setup; the embedded device reaches only this machine";
+        error!(Unreachable, "no RDMA device reaches {} ({cause}); {remedy}", self.peer.ip())
+    }
+
+    /// With the route known, creates the queue pair and asks the listener.
+    fn request(&mut self, id: &CmId) -> Result<()> {
+        let settings = &self.settings;
+        let mut endpoint = connector_endpoint(settings, settings.selector.admit(&id.route())?, &self.signal)?;
+        prepare(&mut endpoint, id)?;
+        let private_data = own_offer(&endpoint, &settings.private_data)?.encode(settings, Step::Connect);
+        let depths = endpoint.machine.port.device.read_depths();
+        id.connect(&params(&endpoint, private_data, depths)).during("sending the connect request")?;
+        self.endpoint = Some(endpoint);
+        Ok(())
+    }
+
+    fn finish(&mut self, id: cm::Id, reply: &CmEvent) -> Result<Box<Session>> {
+        let mut endpoint =
+            self.endpoint.take().ok_or_else(|| error!(Internal, "a reply came before the request"))?;
+        let offer = Offer::decode(&self.settings, Step::Accept, &reply.params.private_data)?;
+        connect(&mut endpoint, &id, &reply.params, &offer)?;
+        // iWARP is established without being told.
+        if reply.kind == RDMA_CM_EVENT_CONNECT_RESPONSE {
+            id.establish()
+                .map_err(|cause| error!(Refused, "the listener hung up during the setup: {cause}"))?;
+        }
+        let peer = offer.into_peer(ends(&id), false);
+        Ok(Session::new(endpoint, Link::Cm(id), peer))
+    }
+}
+
+impl Call<Box<Session>> for CmCall {
+    fn advance(&mut self) -> Result<Progress<Box<Session>>> {
+        let id = self.id.take().ok_or_else(|| error!(Internal, "a finished call was advanced"))?;
+        while let Some((event, _)) = id.next_event() {
+            let has_reason = event.params.private_data.iter().any(|&byte| byte != 0);
+            match (event.kind, event.status) {
+                (RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
+                    id.resolve_route(RESOLVE_LIMIT).map_err(|cause| self.unreachable(cause.into()))?;
+                }
+                (RDMA_CM_EVENT_ROUTE_RESOLVED, _) => self.request(&id)?,
+                (RDMA_CM_EVENT_CONNECT_RESPONSE | RDMA_CM_EVENT_ESTABLISHED, _) => {
+                    return self.finish(id, &event).map(Progress::Done);
+                }
+                (RDMA_CM_EVENT_ADDR_CHANGE, _) => {}
+                (RDMA_CM_EVENT_REJECTED, status) if has_reason || status == REJECTED_BY_PROGRAM => {
+                    return Err(decode_refusal(&event.params.private_data));
+                }
+                // iWARP gives an errno instead of a reason.
+                (RDMA_CM_EVENT_REJECTED, NO_SUCH_SERVICE | ..0) => return Ok(Progress::NobodyListens),
+                (RDMA_CM_EVENT_REJECTED, reason) => {
+                    bail!(Refused, "the peer's connection manager refused, with reason {reason}")
+                }
+                (RDMA_CM_EVENT_DEVICE_REMOVAL, _) => bail!(NoDevice, "the device was removed"),
+                (_, status) => {
+                    return Err(
+                        self.unreachable(std::io::Error::from_raw_os_error(status.saturating_abs()).into())
+                    );
+                }
+            }
+        }
+        self.id = Some(id);
+        Ok(Progress::Talking)
+    }
+}
+
+/// rdma_cm picks the device by route, unless a source address pins it.
+fn source_on_named_device(settings: &Settings, peer: IpAddr) -> Result<Option<IpAddr>> {
+    if !settings.selector.is_named() {
+        return Ok(None);
+    }
+    let port = settings.selector.port_towards(Some(peer))?;
+    let source = port.choose_gid(GidChoice::Automatic, Some(peer)).ok().map(|gid| gid.address.to_canonical());
+    let addresses = port.addresses()?;
+    Ok(source.filter(|source| addresses.contains(source) && source.is_ipv4() == peer.is_ipv4()))
+}
+
+fn set_traffic_class(id: &CmId, settings: &Settings) -> Result<()> {
+    if settings.traffic_class == 0 {
+        return Ok(());
+    }
+    id.set(CmOption::TrafficClass(settings.traffic_class)).during("setting the traffic class")
+}
+
+/// The listener's side.
+pub struct CmGate {
+    id: cm::Id,
+    /// It was asked for loopback and had to take every address, so it turns other hosts away itself.
+    only_this_machine: bool,
+}
+
+impl CmGate {
+    pub fn open(
+        settings: &Settings,
+        ports: &[Port],
+        mut address: SocketAddr,
+        signal: &Arc<Signal>,
+    ) -> Result<Self> {
+        const BACKLOG: u16 = 1024;
+        let only_this_machine =
+            address.ip().is_loopback() && ports.iter().any(|port| port.link == LinkLayer::Roce);
+        if only_this_machine {
+            address.set_ip(if address.is_ipv4() {
+                Ipv4Addr::UNSPECIFIED.into()
+            } else {
+                Ipv6Addr::UNSPECIFIED.into()
+            });
+        }
+        let id = cm::Id::new(settings.selector.provider, signal, |channel| {
+            if settings.xrc {
+                return CmId::new_xrc(channel, Some(address), None);
+            }
+            let id = CmId::new(channel)?;
+            id.set(CmOption::DualStack)?;
+            id.bind(address).map(|()| id)
+        });
+        let id = id.map_err(|cause| match cause.kind() {
+            ErrorKind::Unreachable => {
+                error!(Unreachable, "no RDMA device has the address {} ({cause})", address.ip())
+            }
+            _ => cause,
+        })?;
+        set_traffic_class(&id, settings)?;
+        id.listen(BACKLOG)?;
+        Ok(Self { id, only_this_machine })
+    }
+
+    pub fn port(&self) -> Result<u16> {
+        self.id
+            .route()
+            .local
+            .map(|local| local.port())
+            .ok_or_else(|| error!(Internal, "rdma_cm bound no address"))
+    }
+
+    pub fn next(&mut self) -> Result<Option<CmRequest>> {
+        while let Some((event, request)) = self.id.next_event() {
+            ensure!(
+                event.kind != RDMA_CM_EVENT_DEVICE_REMOVAL,
+                NoDevice,
+                "the listener's device was removed"
+            );
+            if let Some(id) = request {
+                return Ok(Some(CmRequest {
+                    id,
+                    params: event.params,
+                    only_this_machine: self.only_this_machine,
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A connect request, until it is answered.
+pub struct CmRequest {
+    pub id: cm::Id,
+    params: CmParams,
+    only_this_machine: bool,
+}
+
+impl CmRequest {
+    pub fn peer(&self) -> Option<SocketAddr> {
+        ends(&self.id).address
+    }
+
+    /// The port to answer on and the caller's offer, or why it must be refused.
+    pub fn read(&self, settings: &Settings) -> Result<(Port, Offer)> {
+        let route = self.id.route();
+        ensure!(self.id.next_event().is_none(), Refused, "the caller has given up");
+        // The GIDs are where the packets really go; the IP addresses are only the caller's word.
+        ensure!(
+            !self.only_this_machine || route.peer_gid == route.local_gid,
+            Refused,
+            "it serves only its own machine"
+        );
+        Ok((
+            settings.selector.admit(&route)?,
+            Offer::decode(settings, Step::Connect, &self.params.private_data)?,
+        ))
+    }
+
+    /// Readies the queue pair and answers. After a failure the caller can still be refused.
+    pub fn answer(&self, endpoint: &mut Endpoint, own: &Offer, theirs: &Offer) -> Result<Ends> {
+        self.id.attach(&endpoint.alerts.signal);
+        prepare(endpoint, &self.id)?;
+        let path = connect(endpoint, &self.id, &self.params, theirs)?;
+        let params =
+            params(endpoint, own.encode(&endpoint.settings, Step::Accept), (path.reads_in, path.reads_out));
+        self.id.accept(&params).map_err(|cause| error!(Refused, "the caller has given up: {cause}"))?;
+        Ok(ends(&self.id))
+    }
+
+    pub fn reject(self, private_data: &[u8]) -> Result<()> {
+        self.id.reject(private_data).during("rejecting")
+    }
+}

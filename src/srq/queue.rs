@@ -1,0 +1,254 @@
+//! The shared queue itself, and each connection's place on it.
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::mailbox::{Arrival, Mailbox};
+use crate::device::{Event, Route, Sink};
+use crate::domain::DomainCore;
+use crate::error::{During, Error, Result, error};
+use crate::lock::{Mutex, MutexGuard};
+use crate::memory::{Received, Slots, pinning_error};
+use crate::message::{Greeting, Header};
+use crate::options::Settings;
+use crate::qp::{Alerts, halt};
+use crate::verbs::{self, Completion, Completions, Qp, RecvChain};
+
+pub struct SharedQueue {
+    // Before the buffers, which the queue pairs in it and the SRQ could write.
+    state: Mutex<State>,
+    pub srq: Arc<verbs::Srq>,
+    slots: Slots,
+    pub domain: Arc<DomainCore>,
+    pub depth: u32,
+    pub buffer_size: u32,
+    pub xrc: bool,
+    _routes: [Route; 2],
+}
+
+struct State {
+    /// Buffers to post again.
+    chain: RecvChain,
+    completions: Completions,
+    /// Buffers in mailboxes and inboxes.
+    lent: u32,
+    mailboxes: FxHashMap<u32, Mailbox>,
+    retired: VecDeque<Retired>,
+    failure: Option<Error>,
+}
+
+/// A stopped queue pair that may still hold a buffer, which its destruction would lose.
+struct Retired {
+    qp: Arc<Qp>,
+    since: Instant,
+    _route: (Route, Arc<Undertaker>),
+}
+
+impl SharedQueue {
+    pub fn new(domain: Arc<DomainCore>, settings: &Settings, default_depth: u32) -> Result<Arc<Self>> {
+        let device = domain.port.device.clone();
+        device.require(device.has_srq(), "shared receive queues")?;
+        device.require(!settings.xrc || device.has_xrc(), "XRC")?;
+        let deepest = device.limits.max_srq_wr.min(device.limits.max_cqe) as u32;
+        let depth = settings.recv_depth.unwrap_or(default_depth).min(deepest);
+        let buffer_size = settings.buffer_size.max(Greeting::SMALLEST_FRAME);
+        let slots = Slots::new(&domain.pd, depth, Header::LEN, buffer_size as usize)?;
+        let srq = verbs::Srq::new(&domain.pd, device.create_cq(depth)?, depth, settings.xrc)
+            .map_err(|cause| pinning_error(cause, "a shared receive queue", None))?;
+        let mut chain = slots.chain();
+        chain.fill();
+        srq.post(&mut chain).during("posting the shared receive buffers")?;
+        let (completions, mailboxes, retired) = (Completions::new(), FxHashMap::default(), VecDeque::new());
+        let state = Mutex::new(State { chain, completions, lent: 0, mailboxes, retired, failure: None });
+        let queue = Arc::new_cyclic(|this: &Weak<Self>| Self {
+            _routes: [srq.key(), srq.cq.key()].map(|key| device.events.route(key, this.clone())),
+            xrc: settings.xrc,
+            state,
+            srq,
+            slots,
+            domain,
+            depth,
+            buffer_size,
+        });
+        // It stays armed: each event arms it again, for whoever sleeps.
+        queue.srq.cq.arm().during("arming the completion queue")?;
+        Ok(queue)
+    }
+
+    pub fn admit(self: Arc<Self>, qp: &Arc<Qp>, alerts: &Arc<Alerts>, backlog_limit: usize) -> Tenant {
+        self.state
+            .lock()
+            .mailboxes
+            .insert(qp.number, Mailbox::new(qp.clone(), alerts.clone(), backlog_limit));
+        Tenant { queue: self, number: qp.number }
+    }
+
+    pub fn available(&self) -> u32 {
+        self.depth - self.state.lock().lent
+    }
+
+    /// Sorts what has arrived, up to one queue's worth, and says whether there was anything.
+    #[inline]
+    fn sort(&self, state: &mut State) -> bool {
+        let mut total = 0;
+        while total <= self.depth as usize {
+            let count =
+                self.srq.cq.poll(&mut state.completions).unwrap_or_else(|cause| state.fail(cause.into()));
+            for index in 0..count {
+                self.deliver(state, state.completions.get(index));
+            }
+            total += count;
+            if count < Completions::LEN {
+                break;
+            }
+        }
+        self.restock(state);
+        total > 0
+    }
+
+    #[inline]
+    fn deliver(&self, state: &mut State, completion: Completion) {
+        let Some(slot) = RecvChain::buffer_of(completion.id) else { return };
+        let mailbox =
+            state.mailboxes.get_mut(&completion.qp_number).filter(|mailbox| mailbox.overflow.is_none());
+        let Some(mailbox) = mailbox else { return state.chain.push(slot) };
+        let arrival = match completion.outcome {
+            Ok((len, None)) if state.lent < self.depth / 2 => {
+                state.lent += 1;
+                return mailbox.put(Ok(Arrival::Data(self.slots.received(slot, len))));
+            }
+            Ok((len, None)) => Received::copy_of(&self.slots.received(slot, len)).map(Arrival::Data),
+            Ok((len, Some(immediate))) => Ok(Arrival::Immediate(immediate, len)),
+            Err(status) => Ok(Arrival::Failed(status)),
+        };
+        mailbox.put(arrival);
+        state.chain.push(slot);
+    }
+
+    /// Posts the free buffers once they make a batch. Until then, most of the queue is posted.
+    #[inline]
+    fn restock(&self, state: &mut State) {
+        if state.chain.len() > self.depth / 16
+            && let Err(cause) = self.srq.post(&mut state.chain)
+        {
+            state.fail(Error::from(cause).during("posting the shared receive buffers"));
+        }
+    }
+
+    /// Destroys the retired queue pairs that have drained, or that will not say so.
+    fn bury(&self, mut state: MutexGuard<'_, State>, drained: Option<verbs::ObjectKey>) {
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let retired = &mut state.retired;
+        let expired = retired.iter().take_while(|retired| retired.since.elapsed() > PATIENCE).count();
+        let mut done: Vec<_> = retired.drain(..expired).collect();
+        let index = drained.and_then(|key| retired.iter().position(|retired| retired.qp.key() == key));
+        done.extend(index.and_then(|index| retired.remove(index)));
+        // Destruction also takes a queue pair's completions out of the queue.
+        self.sort(&mut state);
+        drop(state);
+        drop(done);
+    }
+}
+
+impl Sink for SharedQueue {
+    fn event(&self, event: Event) {
+        let mut state = self.state.lock();
+        match event {
+            Event::Completion => {
+                if let Err(cause) = self.srq.cq.arm() {
+                    state.fail(cause.into());
+                }
+                self.sort(&mut state);
+            }
+            Event::Drained(_) => {}
+            Event::Broken(reason) => drop(state.fail(error!(Lost, "{reason}"))),
+        }
+    }
+}
+
+impl State {
+    /// Returns the count of a poll that failed.
+    #[cold]
+    fn fail(&mut self, cause: Error) -> usize {
+        self.failure.get_or_insert(cause);
+        self.mailboxes.values().for_each(|mailbox| mailbox.alerts.signal.notify());
+        0
+    }
+}
+
+/// Tells the queue when a retired queue pair has drained. Its other troubles are not the queue's.
+struct Undertaker(Weak<SharedQueue>);
+
+impl Sink for Undertaker {
+    fn event(&self, event: Event) {
+        if let (Event::Drained(key), Some(queue)) = (event, self.0.upgrade()) {
+            queue.bury(queue.state.lock(), Some(key));
+        }
+    }
+}
+
+/// A connection's place on a shared queue.
+pub struct Tenant {
+    pub queue: Arc<SharedQueue>,
+    number: u32,
+}
+
+impl Tenant {
+    /// Swaps the connection's arrivals into the empty `arrivals`, after polling if it `needs_more`.
+    /// It has `backlog` unread bytes, and if it will sleep, it is told of the next arrival.
+    /// A failure comes after the arrivals.
+    #[inline]
+    pub fn collect(
+        &self,
+        arrivals: &mut VecDeque<Arrival>,
+        backlog: usize,
+        needs_more: bool,
+        will_sleep: bool,
+    ) -> Result<()> {
+        let state = &mut *self.queue.state.lock();
+        if needs_more {
+            self.queue.sort(state);
+        }
+        let mailbox = state.mailboxes.get_mut(&self.number).expect("a tenant has a mailbox");
+        std::mem::swap(&mut mailbox.arrivals, arrivals);
+        let fresh = arrivals.iter().map(Arrival::cost).sum::<usize>();
+        mailbox.backlog = backlog + fresh;
+        mailbox.asleep |= will_sleep;
+        mailbox.overflow.as_ref().or(state.failure.as_ref()).map_or(Ok(()), |cause| Err(cause.clone()))
+    }
+
+    /// Gives buffers back, and tells the connection's unread bytes.
+    #[inline]
+    pub fn give_back(&self, slots: impl Iterator<Item = u32>, backlog: usize) {
+        let state = &mut *self.queue.state.lock();
+        for slot in slots {
+            state.lent -= 1;
+            state.chain.push(slot);
+        }
+        if let Some(mailbox) =
+            state.mailboxes.get_mut(&self.number).filter(|mailbox| mailbox.arrivals.is_empty())
+        {
+            mailbox.backlog = backlog;
+        }
+        self.queue.restock(state);
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        let queue = &self.queue;
+        let Some(mailbox) = queue.state.lock().mailboxes.remove(&self.number) else { return };
+        self.give_back(mailbox.arrivals.iter().filter_map(Arrival::slot), 0);
+        let Mailbox { qp, alerts, .. } = mailbox;
+        halt(&qp);
+        let (key, undertaker) = (qp.key(), Arc::new(Undertaker(Arc::downgrade(queue))));
+        let mut state = queue.state.lock();
+        let route = queue.domain.port.device.events.route(key, Arc::<Undertaker>::downgrade(&undertaker));
+        state.retired.push_back(Retired { qp, since: Instant::now(), _route: (route, undertaker) });
+        queue.bury(state, alerts.drained.load(Ordering::SeqCst).then_some(key));
+    }
+}

@@ -1,0 +1,86 @@
+//! Keeps a forked child away from its parent's objects.
+//!
+//! A child shares the parent's descriptors and queues, and inherits locks whose owners it lacks.
+//! So it neither uses nor destroys anything inherited, and starts its own process-wide state.
+
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::Once;
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+
+use crate::error::{Result, ensure};
+
+/// How many forks lie between the first process and this one.
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn enter_child() {
+    GENERATION.fetch_add(1, Ordering::Relaxed);
+}
+
+/// A value that only the process that made it can use or drop.
+#[derive(Clone)]
+pub struct ThisProcess<T> {
+    generation: u32,
+    value: ManuallyDrop<T>,
+}
+
+impl<T> ThisProcess<T> {
+    pub fn new(value: T) -> Self {
+        static WATCH_FORKS: Once = Once::new();
+        WATCH_FORKS.call_once(|| {
+            // SAFETY: the handler only touches an atomic.
+            unsafe { libc::pthread_atfork(None, None, Some(enter_child)) };
+        });
+        Self { generation: GENERATION.load(Ordering::Relaxed), value: ManuallyDrop::new(value) }
+    }
+
+    /// The value, unless it is inherited. Safe in a signal handler.
+    #[inline]
+    pub fn if_ours(&self) -> Option<&T> {
+        (self.generation == GENERATION.load(Ordering::Relaxed)).then_some(&self.value)
+    }
+
+    #[inline]
+    pub fn get(&self) -> Result<&T> {
+        ensure!(
+            self.if_ours().is_some(),
+            Invalid,
+            "this handle was inherited through fork() and belongs to the parent; open a new one in the child"
+        );
+        Ok(&self.value)
+    }
+}
+
+impl<T> Drop for ThisProcess<T> {
+    fn drop(&mut self) {
+        if self.if_ours().is_some() {
+            // SAFETY: dropped once, and never used afterwards.
+            unsafe { ManuallyDrop::drop(&mut self.value) }
+        }
+    }
+}
+
+/// A lazy global that each forked child makes anew.
+pub struct PerProcess<T: 'static>(AtomicPtr<ThisProcess<T>>);
+
+impl<T: Send + Sync> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    /// Racing callers may each run `make`; one result is kept.
+    pub fn get_or_try_init(&self, make: impl Fn() -> Result<T>) -> Result<&'static T> {
+        loop {
+            let current = self.0.load(Ordering::Acquire);
+            // SAFETY: a published value is never freed.
+            if let Some(value) = unsafe { current.as_ref() }.and_then(ThisProcess::if_ours) {
+                return Ok(value);
+            }
+            let fresh = Box::into_raw(Box::new(ThisProcess::new(make()?)));
+            if self.0.compare_exchange(current, fresh, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: it was not published, so it is still only ours.
+                drop(unsafe { Box::from_raw(fresh) });
+            }
+        }
+    }
+}

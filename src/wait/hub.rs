@@ -1,0 +1,214 @@
+//! The one epoll set of a process, which its waiters take turns to serve.
+//!
+//! Completion and connection channels are shared, so whoever reads one finds the others' events
+//! too. One sleeper leads: it blocks in epoll and passes on what it finds. The rest follow, each
+//! asleep on its own signal, and one of them is asked to lead when the leader leaves.
+
+use std::collections::HashMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{EventfdFlags, Timespec, eventfd};
+
+use super::Signal;
+use crate::error::{During, Result};
+use crate::verbs::PerProcess;
+
+/// Something that acts when its descriptor is ready. It runs on any waiter's thread, and must not block.
+pub trait Source: Send + Sync {
+    fn ready(&self);
+}
+
+pub struct Hub {
+    epoll: OwnedFd,
+    /// Gets the leader out of epoll.
+    bell: OwnedFd,
+    sources: Mutex<HashMap<u64, Weak<dyn Source>>>,
+    next_token: AtomicU64,
+    turns: Mutex<Turns>,
+    /// The address of the signal whose waiter is blocked in epoll, or zero.
+    blocked_leader: AtomicUsize,
+    born: Instant,
+    /// When the set was last served, in nanoseconds since `born`.
+    served: AtomicU64,
+}
+
+#[derive(Default)]
+struct Turns {
+    has_leader: bool,
+    followers: Vec<Arc<Signal>>,
+}
+
+const BELL: u64 = 0;
+
+impl Hub {
+    pub fn get() -> Result<&'static Self> {
+        static HUB: PerProcess<Hub> = PerProcess::new();
+        HUB.get_or_try_init(|| Self::new().during("creating the event descriptors"))
+    }
+
+    fn new() -> rustix::io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        epoll::add(&epoll, &bell, EventData::new_u64(BELL), EventFlags::IN)?;
+        Ok(Self {
+            epoll,
+            bell,
+            sources: Mutex::default(),
+            next_token: AtomicU64::new(BELL + 1),
+            turns: Mutex::default(),
+            blocked_leader: AtomicUsize::new(0),
+            born: Instant::now(),
+            served: AtomicU64::new(0),
+        })
+    }
+
+    /// Readable while the set needs serving.
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.epoll.as_fd()
+    }
+
+    /// Calls `source` whenever `file` has these events, for as long as the result lives.
+    pub fn watch<F: AsFd>(
+        &'static self,
+        file: F,
+        events: EventFlags,
+        source: Weak<dyn Source>,
+    ) -> Result<Watch<F>> {
+        let token = self.next_token.fetch_add(1, Relaxed);
+        self.sources.lock().insert(token, source);
+        let watch = Watch { hub: self, token, file };
+        epoll::add(&self.epoll, &watch.file, EventData::new_u64(token), events)
+            .during("watching a descriptor")?;
+        Ok(watch)
+    }
+
+    /// Passes on the events that are there, unless that was done within `interval` or is being done.
+    pub fn serve(&self, now: Instant, interval: Duration) {
+        let now = now.saturating_duration_since(self.born).as_nanos() as u64;
+        if now.saturating_sub(self.served.load(Relaxed)) < interval.as_nanos() as u64 {
+            return;
+        }
+        self.served.store(now, Relaxed);
+        if !std::mem::replace(&mut self.turns.lock().has_leader, true) {
+            let _turn = Turn { hub: self, leads: true };
+            self.dispatch(Some(Timespec::default()));
+        }
+    }
+
+    /// Sleeps until the signal's epoch leaves `seen`, or the deadline passes.
+    pub fn sleep(&self, signal: &Arc<Signal>, seen: u32, deadline: Option<Instant>) {
+        let waiting = || signal.epoch() == seen && deadline.is_none_or(|deadline| Instant::now() < deadline);
+        let mut turn = Turn { hub: self, leads: false };
+        loop {
+            let mark = signal.nudges();
+            if turn.leads {
+                // Published before the last look at the epoch, so a notifier either is seen or rings the bell.
+                self.blocked_leader.store(Arc::as_ptr(signal).addr(), SeqCst);
+            }
+            if !waiting() {
+                return;
+            }
+            if turn.leads {
+                self.dispatch(remaining(deadline));
+            } else {
+                turn.leads = self.lead_or_follow(signal, mark, deadline);
+            }
+        }
+    }
+
+    /// Takes the lead if it is free. Otherwise sleeps as a follower, and returns false.
+    fn lead_or_follow(&self, signal: &Arc<Signal>, mark: u32, deadline: Option<Instant>) -> bool {
+        let mut turns = self.turns.lock();
+        if !std::mem::replace(&mut turns.has_leader, true) {
+            return true;
+        }
+        turns.followers.push(signal.clone());
+        drop(turns);
+        signal.follow(mark, deadline);
+        let followers = &mut self.turns.lock().followers;
+        if let Some(index) = followers.iter().rposition(|follower| Arc::ptr_eq(follower, signal)) {
+            followers.swap_remove(index);
+        }
+        false
+    }
+
+    fn dispatch(&self, timeout: Option<Timespec>) {
+        let mut events = [MaybeUninit::uninit(); 64];
+        let ready = epoll::wait(&self.epoll, &mut events, timeout.as_ref());
+        self.blocked_leader.store(0, SeqCst);
+        // The only failure is an interruption, and the caller then looks again.
+        for event in ready.map(|(ready, _)| &*ready).unwrap_or_default() {
+            let token = event.data.u64();
+            let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
+            match source {
+                Some(source) => source.ready(),
+                None if token == BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
+                None => {}
+            }
+        }
+    }
+
+    /// Safe in a signal handler.
+    pub(super) fn wake_if_leading(&self, signal: &Signal) {
+        if self.blocked_leader.load(SeqCst) == ptr::from_ref(signal).addr() {
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+}
+
+/// A waiter's stay at the hub. Whoever leaves it without a leader asks a follower to lead: even
+/// one that never led, as it may be the follower that was asked.
+struct Turn<'a> {
+    hub: &'a Hub,
+    leads: bool,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut turns = self.hub.turns.lock();
+        if self.leads {
+            self.hub.blocked_leader.store(0, SeqCst);
+            turns.has_leader = false;
+        }
+        if !turns.has_leader
+            && let Some(follower) = turns.followers.first()
+        {
+            follower.nudge();
+        }
+    }
+}
+
+/// A file in the hub's set. It leaves the set before it is closed, as a forked child may keep it open.
+pub struct Watch<F: AsFd> {
+    hub: &'static Hub,
+    token: u64,
+    pub file: F,
+}
+
+impl<F: AsFd> Watch<F> {
+    /// Sends later events to another source.
+    pub fn redirect(&self, source: Weak<dyn Source>) {
+        self.hub.sources.lock().insert(self.token, source);
+    }
+}
+
+impl<F: AsFd> Drop for Watch<F> {
+    fn drop(&mut self) {
+        let _ = epoll::delete(&self.hub.epoll, &self.file);
+        self.hub.sources.lock().remove(&self.token);
+    }
+}
+
+/// The time left until a deadline, for the kernel. Long waits are cut to what every kernel takes.
+pub(super) fn remaining(deadline: Option<Instant>) -> Option<Timespec> {
+    const LONGEST: Duration = Duration::from_secs(3600);
+    deadline?.saturating_duration_since(Instant::now()).min(LONGEST).try_into().ok()
+}

@@ -1,0 +1,10 @@
+//! Waiting without a thread of our own: spin briefly, then sleep until a descriptor or another
+//! waiter has news.
+
+mod hub;
+mod pace;
+mod signal;
+
+pub use hub::{Hub, Source, Watch};
+pub use pace::{Attempt, Effort, Timeout, earliest, until};
+pub use signal::Signal;

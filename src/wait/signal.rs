@@ -1,0 +1,120 @@
+//! The news that a waiter sleeps for.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use rustix::thread::futex;
+
+use super::hub::remaining;
+use super::{Hub, Source};
+use crate::error::{Result, ensure};
+
+/// Tells the waiters on one handle that something has changed.
+///
+/// A waiter reads the [`epoch`](Self::epoch), looks for work, and sleeps only while the epoch
+/// stays the same, so no news falls between the look and the sleep.
+pub struct Signal {
+    pub hub: &'static Hub,
+    epoch: AtomicU32,
+    interrupted: AtomicBool,
+    /// What followers sleep on. Unlike the epoch, it also moves when one is asked to lead.
+    futex: AtomicU32,
+    followers: AtomicU32,
+    /// Who else hears this signal, as it was told by [`forward`](Self::forward).
+    observer: Mutex<Option<Box<dyn Fn() + Send>>>,
+}
+
+impl Signal {
+    pub fn new() -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            hub: Hub::get()?,
+            epoch: AtomicU32::new(0),
+            interrupted: AtomicBool::new(false),
+            futex: AtomicU32::new(0),
+            followers: AtomicU32::new(0),
+            observer: Mutex::new(None),
+        }))
+    }
+
+    #[inline]
+    pub fn epoch(&self) -> u32 {
+        self.epoch.load(SeqCst)
+    }
+
+    /// Wakes the waiters and the observer.
+    pub fn notify(&self) {
+        self.wake_waiters();
+        self.tell_observer();
+    }
+
+    pub fn tell_observer(&self) {
+        if let Some(observer) = &*self.observer.lock() {
+            observer();
+        }
+    }
+
+    /// Ends current and later waits. It takes no lock, so it is safe in a signal handler.
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Relaxed);
+        self.wake_waiters();
+    }
+
+    #[inline]
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Acquire)
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.is_interrupted(), Shutdown, "the handle was shut down");
+        Ok(())
+    }
+
+    /// Has `observer` called at each notification, unless there is one already.
+    pub fn forward(&self, observer: impl Fn() + Send + 'static) -> Result<()> {
+        let mut current = self.observer.lock();
+        ensure!(current.is_none(), Invalid, "the handle is in a poller already; remove it from there first");
+        *current = Some(Box::new(observer));
+        Ok(())
+    }
+
+    pub fn stop_forwarding(&self) {
+        let observer = self.observer.lock().take();
+        drop(observer);
+    }
+
+    fn wake_waiters(&self) {
+        self.epoch.fetch_add(1, SeqCst);
+        self.nudge();
+        self.hub.wake_if_leading(self);
+    }
+
+    /// Makes the followers look again, without giving them news.
+    pub(super) fn nudge(&self) {
+        self.futex.fetch_add(1, SeqCst);
+        if self.followers.load(SeqCst) > 0 {
+            let _ = futex::wake(&self.futex, futex::Flags::PRIVATE, i32::MAX as u32);
+        }
+    }
+
+    /// A mark for [`follow`](Self::follow), to be taken before the last look at the epoch.
+    pub(super) fn nudges(&self) -> u32 {
+        self.futex.load(SeqCst)
+    }
+
+    /// Sleeps until a nudge after the mark, or the deadline. May return early.
+    pub(super) fn follow(&self, mark: u32, deadline: Option<Instant>) {
+        self.followers.fetch_add(1, SeqCst);
+        let _ = futex::wait(&self.futex, futex::Flags::PRIVATE, mark, remaining(deadline).as_ref());
+        self.followers.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Source for Signal {
+    fn ready(&self) {
+        self.notify();
+    }
+}
