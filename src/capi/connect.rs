@@ -157,9 +157,10 @@ pub unsafe extern "C" fn rdk_conn_private_data(conn: *const rdk_conn, data: *mut
 /// The domain whose regions the peer can reach, borrowed until `rdk_close`. NULL on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_domain(conn: *mut rdk_conn) -> *mut rdk_domain {
-    // SAFETY: the module's contract.
     ffi::pointer(|| {
-        unsafe { ffi::borrow(conn, "conn") }.and_then(|conn| Ok(conn.domain.lend(conn.conn.domain()?)))
+        // SAFETY: the module's contract.
+        let conn = unsafe { ffi::borrow(conn, "conn") }?;
+        Ok(conn.domain.lend(conn.conn.domain()?))
     })
 }
 
@@ -236,9 +237,10 @@ pub unsafe extern "C" fn rdk_request_private_data(
 /// borrowed until the request is answered. NULL on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_domain(request: *mut rdk_request) -> *mut rdk_domain {
-    // SAFETY: the module's contract.
     ffi::pointer(|| {
-        unsafe { ffi::borrow(request, "request") }.and_then(|it| Ok(it.domain.lend(it.request.domain()?)))
+        // SAFETY: the module's contract.
+        let request = unsafe { ffi::borrow(request, "request") }?;
+        Ok(request.domain.lend(request.request.domain()?))
     })
 }
 

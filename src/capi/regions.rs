@@ -132,12 +132,8 @@ pub unsafe extern "C" fn rdk_region_data(region: *const rdk_region) -> *mut c_vo
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_remote(region: *const rdk_region) -> rdk_remote {
     // SAFETY: the module's contract.
-    rdk_remote {
-        bytes: ffi::guard_or(
-            |_| [0; 32],
-            || Ok(unsafe { ffi::borrow(region, "region") }?.0.remote().to_bytes()),
-        ),
-    }
+    let name = || Ok(unsafe { ffi::borrow(region, "region") }?.0.remote().to_bytes());
+    rdk_remote { bytes: ffi::guard_or(|_| [0; 32], name) }
 }
 
 /// Ends the region, once the posted work that uses it has completed, and frees only what

@@ -156,9 +156,9 @@ impl rdk_op {
             RDK_OP_FETCH_ADD,
             RDK_OP_COMPARE_SWAP,
         ];
-        // SAFETY: the program leaves the memory to the library until the completion.
-        let local = |start: *const c_void, name| {
-            ffi::range(start.cast(), self.len, name).map(|start| unsafe { Local::from_raw(start, self.len) })
+        let local = |start: *const c_void, name| -> Result<Local> {
+            // SAFETY: the program leaves the memory to the library until the completion.
+            Ok(unsafe { Local::from_raw(ffi::range(start.cast(), self.len, name)?, self.len) })
         };
         // SAFETY: the caller's contract.
         let remote = || unsafe { remote_of(self.remote, "op.remote") };

@@ -189,7 +189,7 @@ impl Session {
             moved = true;
         }
         if let Err(cause) = outcome
-            && !self.ending.is_halted()
+            && self.end.as_ref() != Some(&cause)
         {
             // It takes the place of the flush that stopping the queue pair has caused.
             self.end = Some(cause);

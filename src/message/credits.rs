@@ -2,7 +2,7 @@
 //!
 //! Each data frame costs a credit, which returns in any later frame once the buffer is posted
 //! again. When half a window is owed, a frame is sent just for that. Such frames cost no credit:
-//! at most [`Credits::spare_buffers`] are unread at once, because the peer must read one, and post
+//! at most two are unread at once, because the peer must read one, and post
 //! its buffer again, before it can spend the credits in it and so cause another.
 
 use crate::error::{Result, ensure};
@@ -19,6 +19,10 @@ pub struct Credits {
 }
 
 impl Credits {
+    /// The buffers beyond the window: two for credit frames, whatever the peer's window, and one
+    /// for the close. The hello comes before those.
+    pub const SPARE_BUFFERS: u32 = 3;
+
     pub fn new(window: u32) -> Self {
         Self { available: 0, peer_window: 0, granted: window, owed: 0, window }
     }
@@ -26,12 +30,7 @@ impl Credits {
     /// How many owed credits make a frame of their own.
     #[inline]
     pub fn threshold(window: u32) -> u32 {
-        window / 2
-    }
-
-    /// The buffers beyond the window, for credit frames and the close. The hello comes before those.
-    pub fn spare_buffers(window: u32) -> u32 {
-        window / Self::threshold(window) + 1
+        window.div_ceil(2)
     }
 
     pub fn open(&mut self, peer_window: u32) {

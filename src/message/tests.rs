@@ -1,1 +1,246 @@
+//! Two ends of the framed wire, stepped by hand in seeded random orders.
 
+use std::collections::VecDeque;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::ErrorKind;
+use crate::memory::Received;
+
+const FRAME: usize = Greeting::SMALLEST_FRAME as usize;
+
+fn config() -> Config {
+    Config { rng_seed: RngSeed::Fixed(7471), failure_persistence: None, ..Config::default() }
+}
+
+fn message(number: usize, len: usize) -> Vec<u8> {
+    (0..len).map(|index| (number * 31 + index) as u8).collect()
+}
+
+/// One end, with a count of posted buffers where a device would be.
+struct End {
+    credits: Credits,
+    inbox: Inbox,
+    posted: u32,
+    /// Frames that have taken a buffer and have not been polled.
+    arrived: VecDeque<Vec<u8>>,
+    outbox: VecDeque<Vec<u8>>,
+    sent_bytes: usize,
+    sent: Vec<Vec<u8>>,
+    received: Vec<Vec<u8>>,
+    buffer: Vec<u8>,
+    reader: Reader,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Send,
+    SendBatch,
+    GiveUpSending,
+    Poll,
+    Read,
+    GiveUpReading,
+    Borrow,
+    Release,
+    Spill,
+}
+
+impl End {
+    fn new(window: u32, peer_window: u32, lens: &[usize]) -> Self {
+        let mut credits = Credits::new(window);
+        credits.open(peer_window);
+        Self {
+            credits,
+            inbox: Inbox::new(window, u64::MAX),
+            // Less the one for the close.
+            posted: window + Credits::SPARE_BUFFERS - 1,
+            arrived: VecDeque::new(),
+            outbox: lens.iter().enumerate().map(|(number, &len)| message(number, len)).collect(),
+            sent_bytes: 0,
+            sent: Vec::new(),
+            received: Vec::new(),
+            buffer: vec![0; 1000],
+            reader: Reader::default(),
+        }
+    }
+
+    fn transmit(&mut self, peer: &mut Self, kind: Kind, value: usize, payload: &[u8]) {
+        if kind != Kind::Credit {
+            self.credits.spend();
+        }
+        peer.posted = peer.posted.checked_sub(1).expect("a frame found no buffer");
+        let header = Header { kind, credits: self.credits.repay(), value: value as u64 };
+        peer.arrived.push_back([&header.to_bytes(), payload].concat());
+    }
+
+    fn send(&mut self, peer: &mut Self) {
+        let Some(next) = self.outbox.front().cloned() else { return };
+        let (start, end) = (self.sent_bytes, next.len().min(self.sent_bytes + FRAME));
+        self.transmit(
+            peer,
+            if start == 0 { Kind::Message } else { Kind::More },
+            next.len(),
+            &next[start..end],
+        );
+        self.sent_bytes = if end == next.len() { 0 } else { end };
+        self.sent.extend(self.outbox.drain(..usize::from(end == next.len())));
+    }
+
+    fn send_batch(&mut self, peer: &mut Self) {
+        let mut payload = [0xff; FRAME];
+        let packing = Packing::new(self.outbox.make_contiguous(), FRAME, usize::MAX);
+        let (count, len) = (packing.messages.len(), packing.len);
+        if count > 0 && self.sent_bytes == 0 {
+            packing.write(&mut payload);
+            self.transmit(peer, Kind::Batch, count, &payload[..len]);
+            self.sent.extend(self.outbox.drain(..count));
+        }
+    }
+
+    fn poll(&mut self) {
+        let Some(frame) = self.arrived.pop_front() else { return };
+        let header = Header::parse(&frame).unwrap();
+        self.credits.earn(header.credits).unwrap();
+        if header.kind == Kind::Credit {
+            self.posted += 1;
+        } else {
+            self.credits.charge().unwrap();
+            self.inbox.push_frame(header, frame[Header::LEN..].to_vec().into()).unwrap();
+        }
+    }
+
+    fn step(&mut self, step: Step, peer: &mut Self) {
+        match step {
+            Step::Send if self.credits.available() > 0 => self.send(peer),
+            Step::SendBatch if self.credits.available() > 0 => self.send_batch(peer),
+            Step::GiveUpSending if std::mem::take(&mut self.sent_bytes) > 0 => drop(self.outbox.pop_front()),
+            Step::Poll => self.poll(),
+            Step::Read => {
+                let len = self.inbox.read(&mut self.buffer, &mut self.reader, true).unwrap();
+                self.received.extend(len.map(|len| self.buffer[..len].to_vec()));
+            }
+            Step::GiveUpReading if self.reader.has_turn() => {
+                self.inbox.stop_reading(&self.buffer, &mut self.reader).unwrap()
+            }
+            Step::Borrow if !self.inbox.has_loan() => {
+                self.inbox.lend(3, |message| self.received.push(message.view(&()).to_vec())).unwrap();
+            }
+            Step::Release => self.inbox.release(),
+            Step::Spill => self.inbox.spill(usize::MAX).unwrap(),
+            _ => {}
+        }
+        if self.credits.is_due(self.inbox.freed_credits) {
+            self.posted += self.inbox.freed_credits;
+            self.credits.restock(std::mem::take(&mut self.inbox.freed_credits));
+            self.transmit(peer, Kind::Credit, 0, &[]);
+        }
+    }
+}
+
+fn lens() -> impl Strategy<Value = Vec<usize>> {
+    prop::collection::vec(prop_oneof![0..20usize, 0..1000usize], 0..30)
+}
+
+fn steps() -> impl Strategy<Value = Vec<(bool, Step)>> {
+    use Step::*;
+    let steps = vec![
+        Send,
+        Send,
+        Send,
+        SendBatch,
+        GiveUpSending,
+        Poll,
+        Poll,
+        Poll,
+        Read,
+        Read,
+        GiveUpReading,
+        Borrow,
+        Release,
+        Spill,
+    ];
+    prop::collection::vec((any::<bool>(), prop::sample::select(steps)), 0..600)
+}
+
+fn run(a: &mut End, b: &mut End, steps: impl IntoIterator<Item = (bool, Step)>) {
+    steps.into_iter().for_each(|(is_a, step)| if is_a { a.step(step, b) } else { b.step(step, a) });
+}
+
+fn repeated(steps: &[Step]) -> impl Iterator<Item = (bool, Step)> {
+    steps.iter().flat_map(|&step| [(true, step), (false, step)]).cycle().take(steps.len() * 3000)
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    /// Loans are never released at the end, so this also shows that a loan cannot stall a peer.
+    #[test]
+    fn each_message_arrives_whole_once_and_in_order(windows in (2..9u32, 2..9u32), lens in (lens(), lens()), steps in steps()) {
+        let (mut a, mut b) = (End::new(windows.0, windows.1, &lens.0), End::new(windows.1, windows.0, &lens.1));
+        run(&mut a, &mut b, steps);
+        run(&mut a, &mut b, repeated(&[Step::Send, Step::Poll, Step::Read]));
+        prop_assert!(a.outbox.is_empty() && b.outbox.is_empty(), "deadlock");
+        prop_assert_eq!((&a.received, &b.received), (&b.sent, &a.sent));
+    }
+
+    #[test]
+    fn both_ends_can_send_everything_before_reading(windows in (2..9u32, 2..9u32), lens in (lens(), lens())) {
+        let (mut a, mut b) = (End::new(windows.0, windows.1, &lens.0), End::new(windows.1, windows.0, &lens.1));
+        run(&mut a, &mut b, repeated(&[Step::Send, Step::Poll, Step::Spill]));
+        prop_assert_eq!((a.sent.len(), b.sent.len()), (lens.0.len(), lens.1.len()));
+        run(&mut a, &mut b, repeated(&[Step::Read, Step::Poll]));
+        prop_assert_eq!((a.inbox.backlog(), b.inbox.backlog()), (0, 0));
+        prop_assert!(a.credits.available() >= a.credits.assured() && b.credits.available() >= b.credits.assured());
+    }
+
+    #[test]
+    fn any_frames_give_messages_or_a_protocol_error(
+        frames in prop::collection::vec((1..4u8, 0..200u64, prop::collection::vec(0..9u8, 0..80)), 0..20),
+    ) {
+        let (mut inbox, mut buffer) = (Inbox::new(32, 150), [0; 150]);
+        for (kind, value, payload) in frames {
+            let kind = [Kind::Message, Kind::More, Kind::Batch][usize::from(kind - 1)];
+            let value = if kind == Kind::Batch { value % 4 } else { value };
+            if let Err(error) = inbox.push_frame(Header { kind, credits: 0, value }, payload.into()) {
+                prop_assert_eq!(error.kind(), ErrorKind::Protocol);
+                break;
+            }
+        }
+        while let Some(len) = inbox.peek().unwrap() {
+            prop_assert_eq!(inbox.read(&mut buffer, &mut Reader::default(), false), Ok(Some(len)));
+        }
+    }
+}
+
+#[test]
+fn the_wire_format_is_fixed() {
+    let header = Header { kind: Kind::Message, credits: 0x1234, value: 0x56789 };
+    assert_eq!(header.to_bytes(), [0x41, 0x23, 0x91, 0x78, 0x56, 0, 0, 0]);
+    let greeting = Greeting { window: 32, frame: 0x4000, max_message: 1 << 33 };
+    assert_eq!(&greeting.to_bytes(), b"\x89RDK\x01\0\0\0\x20\0\0\0\0\x40\0\0\0\0\0\0\x02\0\0\0");
+    let mut payload = [0xff; 24];
+    Packing::new(&[&b"abc"[..], b"", b"d"], 24, usize::MAX).write(&mut payload);
+    assert_eq!(&payload, b"\x03\0\0\0\x01\0\0\0abc\0\0\0\0\0d\0\0\0\0\0\0\0");
+}
+
+#[test]
+fn a_length_is_told_only_for_a_whole_message() {
+    let mut inbox = Inbox::new(32, u64::MAX);
+    let start = |value| Header { kind: Kind::Message, credits: 0, value };
+    inbox.push_frame(start(1 << 40), Received::from(vec![1; FRAME])).unwrap();
+    assert_eq!(inbox.peek(), Ok(None));
+    assert_eq!(inbox.read(&mut [0; 8], &mut Reader::default(), true), Ok(None));
+    inbox.push_frame(start(2), Received::from(vec![2, 2])).unwrap();
+    assert_eq!(inbox.peek(), Ok(Some(2)));
+}
+
+#[test]
+fn another_version_is_named() {
+    let mut frame = Header { kind: Kind::Hello, credits: 0, value: 0 }.to_bytes().to_vec();
+    frame.extend(Greeting { window: 2, frame: 64, max_message: 0 }.to_bytes());
+    assert!(Greeting::parse(&frame).is_ok());
+    frame[Header::LEN + MAGIC.len()] = 9;
+    assert!(Greeting::parse(&frame).unwrap_err().message().contains("version 9"));
+}

@@ -91,11 +91,11 @@ impl Endpoint {
 
         let deepest = (device.limits.max_qp_wr as u32).min(device.limits.max_cqe as u32 / 2);
         let send_depth = settings.send_depth.min(deepest);
-        let spare = |window| if settings.plain { 0 } else { Credits::spare_buffers(window) };
+        let spare = if settings.plain { 0 } else { Credits::SPARE_BUFFERS };
         let window = settings.recv_depth.unwrap_or(Self::DEFAULT_WINDOW);
-        let window = window.min(srq.as_ref().map_or(deepest.saturating_sub(spare(3)), |srq| srq.depth));
+        let window = window.min(srq.as_ref().map_or(deepest.saturating_sub(spare), |srq| srq.depth));
         let window = window.max(*Greeting::WINDOWS.start());
-        let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare(window) } else { 0 };
+        let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
         let cq = device.create_cq(send_depth + recv_depth)?;

@@ -67,8 +67,10 @@ pub struct Machine {
     pub state: QpState,
 }
 
-/// The most retries that verbs can count. For receiver-not-ready, it means no limit.
-const RETRIES: u8 = 7;
+/// One less than the field holds: Soft-RoCE takes 7 for no limit, and would never find a dead peer.
+const RETRIES: u8 = 6;
+/// A receiver that is not ready is alive, so it is retried without limit.
+const RNR_RETRIES: u8 = 7;
 /// Asks a sender that found no buffer to try again after 0.16 ms.
 const RNR_TIMER: u8 = 8;
 
@@ -135,7 +137,7 @@ impl Machine {
         attributes.sq_psn = path.own_psn;
         attributes.timeout = ack_timeout(self.retry_time);
         attributes.retry_cnt = RETRIES;
-        attributes.rnr_retry = RETRIES;
+        attributes.rnr_retry = RNR_RETRIES;
         attributes.max_rd_atomic = path.reads_out;
         let mask = Mask::IBV_QP_SQ_PSN | Mask::IBV_QP_TIMEOUT;
         match self.qp.kind {

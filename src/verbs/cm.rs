@@ -60,8 +60,8 @@ pub enum CmOption {
 impl CmChannel {
     pub fn new(provider: &'static Provider) -> io::Result<Arc<Self>> {
         // SAFETY: takes no argument.
-        let channel =
-            Self { raw: Raw::created(unsafe { (provider.rdma_create_event_channel)() })?, provider };
+        let raw = Raw::created(unsafe { (provider.rdma_create_event_channel)() })?;
+        let channel = Self { raw, provider };
         rustix::io::ioctl_fionbio(&channel, true)?;
         Ok(Arc::new(channel))
     }

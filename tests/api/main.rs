@@ -1,0 +1,17 @@
+//! The safe Rust API, on whichever device `RDMAKIT_DEVICE` or the machine gives.
+
+mod connecting;
+mod messages;
+mod pair;
+mod poller;
+mod shared_queue;
+mod transfers;
+
+#[test]
+fn the_committed_header_is_current() {
+    let generated = include_str!(concat!(env!("OUT_DIR"), "/rdmakit.h"));
+    assert!(
+        generated == include_str!("../../include/rdmakit.h"),
+        "include/rdmakit.h is stale; run `make header`"
+    );
+}
