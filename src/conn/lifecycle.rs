@@ -8,7 +8,7 @@ use super::session::{Session, Stage};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::message::{Greeting, Header, Kind};
 use crate::options::Settings;
-use crate::qp::{QpState, halt};
+use crate::qp::{Path, QpState, halt};
 use crate::setup::Link;
 use crate::verbs::Status;
 use crate::wait::earliest;
@@ -92,7 +92,12 @@ impl Session {
         }
         self.credits.open(greeting.window);
         self.sending.limit_to(greeting);
-        (self.stage, self.ending.takes_frames) = (Stage::Open, true);
+        self.ending.takes_frames = true;
+        match (&self.link, &mut self.endpoint.machine.path) {
+            // Our own hello may yet run out of retries. Starting over, we expect the packet after this one.
+            (Link::Manual, Some(path)) => path.peer_psn = (path.peer_psn + 1) & Path::NUMBER_MASK,
+            _ => self.stage = Stage::Open,
+        }
         self.ending.owes_hello = self.peer.is_connector;
     }
 
@@ -160,7 +165,7 @@ impl Session {
         let ends = self.describe_path();
         let cause = match status.0 {
             IBV_WC_RETRY_EXC_ERR | IBV_WC_WR_FLUSH_ERR if self.stage == Stage::Greeting => {
-                if matches!(self.link, Link::Manual) {
+                if matches!(self.link, Link::Manual) && self.frames_received == 0 {
                     self.ending.must_redial = true;
                     return;
                 }
@@ -258,6 +263,12 @@ impl Session {
     pub(super) fn follow_lifecycle(&mut self) {
         if self.ending.must_redial {
             self.redial();
+        }
+        let has_our_hello = self.sends.succeeded > 0 || self.frames_received > 0;
+        if self.stage == Stage::Greeting
+            && (self.ending.takes_frames && has_our_hello || self.ending.peer_received.is_some())
+        {
+            self.stage = Stage::Open;
         }
         // After an orderly close the queue pair stays up, to acknowledge it and to answer it.
         if let Some(cause) = self.end.clone().filter(|_| self.ending.peer_received.is_none()) {
