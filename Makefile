@@ -1,0 +1,75 @@
+# `make help` lists the targets. PROFILE=dev builds quickly, and TESTS=REGEX picks C and script tests.
+
+PROFILE ?= release
+CARGO ?= cargo
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+WARNINGS ?= -Wall -Wextra -Werror
+JOBS ?= $(shell nproc)
+TESTS ?= .
+
+BUILD := $(CURDIR)/build
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+LIB_DIR := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+LINK := -L$(LIB_DIR) -Wl,-rpath,$(LIB_DIR) -lrdmakit
+CTEST := ctest --test-dir $(BUILD)/tests --output-on-failure --no-tests=error -j $(JOBS)
+
+EXAMPLE_SOURCES := $(wildcard c_examples/*.c c_examples/*.cpp)
+EXAMPLES := $(addprefix $(BUILD)/,$(basename $(EXAMPLE_SOURCES)))
+EXAMPLE_INPUTS := include/rdmakit.h $(wildcard c_examples/*.h) $(BUILD)/flags
+
+.PHONY: all help header c_examples c_tests demo test test-rust test-c test-rxe clean FORCE
+
+all: packages-build ## Build the libraries and the command into target/
+	$(CARGO) build --workspace --profile $(PROFILE)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+header: packages-build ## Regenerate include/rdmakit.h from src/capi
+	RDMAKIT_WRITE_HEADER=include/rdmakit.h $(CARGO) check -p rdmakit
+
+c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
+
+demo: c_examples ## Run every example pair
+	@set -e; for script in tests/scripts/example_*_test.sh; do \
+		RDMAKIT_TEST_EXAMPLES=$(BUILD)/c_examples RDMAKIT_TEST_LIB_DIR=$(LIB_DIR) bash $$script || [ $$? = 77 ]; \
+	done
+
+test: test-rust test-c ## Run the Rust tests and the C suite on the embedded device
+
+# Always in the dev profile, which keeps assertions and overflow checks.
+test-rust: packages-build
+	$(CARGO) test --workspace
+
+test-c: c_tests
+	$(CTEST) -R '$(TESTS)'
+
+test-rxe: packages-guest c_tests ## Run the same tests on Soft-RoCE, in a QEMU guest
+	CARGO=$(CARGO) scripts/test-rxe $(CTEST) -R '$(TESTS)'
+
+c_tests: packages-test all c_examples
+	cmake -S tests -B $(BUILD)/tests --log-level=WARNING -DCMAKE_C_FLAGS='$(WARNINGS) $(CFLAGS)' \
+		-DRDMAKIT_LIB_DIR=$(LIB_DIR) -DRDMAKIT_EXAMPLES=$(BUILD)/c_examples >/dev/null
+	MAKEFLAGS=-s cmake --build $(BUILD)/tests -j $(JOBS)
+
+clean: ## Remove everything that was built
+	rm -rf $(BUILD)
+	$(CARGO) clean
+
+packages-%: FORCE
+	@scripts/install-packages $*
+
+$(BUILD)/c_examples/%: c_examples/%.c $(EXAMPLE_INPUTS) | all
+	$(CC) $(WARNINGS) $(CFLAGS) -Iinclude $< -o $@ $(LDFLAGS) $(LINK)
+
+$(BUILD)/c_examples/%: c_examples/%.cpp $(EXAMPLE_INPUTS) | all
+	$(CXX) -std=c++17 -pthread $(WARNINGS) $(CXXFLAGS) -Iinclude $< -o $@ $(LDFLAGS) $(LINK)
+
+# Changes only when the flags or the profile do, so that the examples are then rebuilt.
+$(BUILD)/flags: FORCE
+	@mkdir -p $(BUILD)/c_examples
+	@echo '$(CC) $(CXX) $(WARNINGS) $(CFLAGS) $(CXXFLAGS) $(LDFLAGS) $(LINK)' >$@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+include $(wildcard scripts/make/*.mk)

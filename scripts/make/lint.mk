@@ -1,0 +1,15 @@
+SOURCE_FOLDERS := $(wildcard .ci benches c_examples crates docs scripts tests)
+C_SOURCES = $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
+SHELL_SCRIPTS = $(shell grep -rlE '^\#(!.*\b(ba)?sh$$| shellcheck shell=)' $(SOURCE_FOLDERS))
+
+.PHONY: lint format
+
+lint: packages-build packages-lint ## Check formatting, and run clippy and shellcheck
+	$(CARGO) fmt --all --check
+	clang-format --dry-run -Werror $(C_SOURCES)
+	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
+
+format: packages-lint ## Format the Rust and the C
+	$(CARGO) fmt --all
+	clang-format -i $(C_SOURCES)

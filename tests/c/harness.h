@@ -1,0 +1,138 @@
+// The harness of the C suite. A test defines `test`, and passes if that returns.
+//
+// Tests run on the embedded device, each on a fabric of its own, unless $RDMAKIT_TEST_HOST gives the IPv4
+// address of a real one. A process that has used a device should not fork users of it, so a test that
+// calls `run_pair` leaves all other calls to its roles, or to `run_alone`.
+#ifndef HARNESS_H
+#define HARNESS_H
+
+#include <rdmakit.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void test(void);
+
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+#define COUNT(array) (sizeof(array) / sizeof(array)[0])
+
+// The timeout of a wait that should succeed. It is long because the machine may be busy.
+enum { PATIENCE = 60000 };
+
+// ---- Checks. A failed one prints its place and rdk_last_error, and ends the test. ----
+
+#define HERE(text) ((place){__FILE__, __LINE__, text})
+#define CHECK(condition) ((condition) ? (void)0 : fail_at(HERE(#condition), "is false"))
+#define CHECK_EQ(got, wanted) check_equal(HERE(#got), (long long)(got), (long long)(wanted))
+// The call does not fail. Gives its result.
+#define CHECK_OK(call) check_ok(HERE(#call), call)
+// The call fails with the code, and rdk_last_error has the words.
+#define CHECK_FAILS(call, code, words) check_fails(HERE(#call), call, code, words)
+#define CHECK_CONTAINS(text, words) check_contains(HERE(#text), text, words)
+#define CHECK_PATTERN(data, len, seed) check_pattern(HERE(#data), data, len, seed)
+// Sends, or receives and compares, one message of patterned bytes.
+#define SEND_PATTERN(conn, len, seed) send_pattern(HERE("rdk_send"), conn, len, seed)
+#define RECV_PATTERN(conn, len, seed) recv_pattern(HERE("rdk_recv"), conn, len, seed)
+
+// Ends the test, from any of its processes, as a visible skip.
+_Noreturn void skip(const char *reason);
+
+// ---- Bytes. Different seeds, and different offsets under one seed, give unrelated bytes. ----
+
+void fill_pattern(void *data, size_t len, uint64_t seed);
+// Patterned bytes to free.
+void *new_pattern(size_t len, uint64_t seed);
+
+// ---- Surroundings ----
+
+bool on_real_device(void);
+// The IPv4 address, the IPv6 address and the name that reach the device. The last two may be NULL.
+const char *test_host(void);
+const char *test_host6(void);
+const char *test_host_name(void);
+// "host:port" or "[host]:port". The text lasts until this thread's next call.
+const char *address_of(const char *host, int port);
+// A TCP port that refuses callers, and that the system gives to no one else while this process lives.
+int free_port(void);
+int64_t now_ms(void);
+void sleep_ms(int ms);
+
+// ---- Processes ----
+
+// The ways to connect. A mask stands for each of its setups with each of its wires.
+enum {
+    BY_CM = 1,
+    BY_TCP = 2,
+    BY_HAND = 4,
+    FRAMED = 8,
+    PLAIN = 16,
+    BY_LISTENER = BY_CM | BY_TCP,
+    ANY_SETUP = BY_LISTENER | BY_HAND,
+    ANY_WIRE = FRAMED | PLAIN,
+    EVERY_WAY = ANY_SETUP | ANY_WIRE,
+};
+
+enum { MAX_CLIENTS = 32 };
+
+// One process of a run.
+typedef struct side {
+    unsigned way; // one setup and one wire
+    bool is_server;
+    int index;              // of a client, from 0
+    int peers;              // the server's clients; 1 for a client
+    const char *host;       // where `join` listens or connects; a role may change it first
+    rdk_options options;    // set up for the way; a role may change them before `join`
+    rdk_listener *listener; // the server's, once it listens; closed when the role returns
+    int port;               // the listener's, once known
+    int joined;             // calls of `join` so far
+    int links[MAX_CLIENTS]; // a socket to each peer
+} side;
+
+typedef void role(side *self);
+
+// For each way of the mask in turn, runs the roles in processes of their own, and waits for them.
+void run_pair(unsigned ways, role *server, role *client);
+void run_group(unsigned ways, role *server, role *client, int clients);
+void run_alone(unsigned ways, role *only);
+
+// Connects to the other side, by the side's way. It may be called again for more connections.
+rdk_conn *join(side *self);
+// The halves of `join` with a listener: the server listens on a free port, and a client waits to
+// learn the address, which lasts as that of `address_of` does.
+rdk_listener *start_listening(side *self);
+const char *server_address(side *self);
+
+// Talk that bypasses rdmakit. The server tells every client, and hears each, of which the last counts.
+void tell(side *self, const void *data, size_t len);
+void hear(side *self, void *data, size_t len);
+// Returns once the other side has called it too.
+void meet(side *self);
+
+// Dies by SIGKILL, which does not fail the test.
+_Noreturn void crash(void);
+
+// ---- What the macros expand to ----
+
+typedef struct place {
+    const char *file;
+    int line;
+    const char *text;
+} place;
+
+_Noreturn void fail_at(place at, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void check_equal(place at, long long got, long long wanted);
+ssize_t check_ok(place at, ssize_t result);
+void check_fails(place at, ssize_t result, int code, const char *words);
+void check_contains(place at, const char *text, const char *words);
+void check_pattern(place at, const void *data, size_t len, uint64_t seed);
+void send_pattern(place at, rdk_conn *conn, size_t len, uint64_t seed);
+void recv_pattern(place at, rdk_conn *conn, size_t len, uint64_t seed);
+
+// Names this process in failures.
+extern char process_label[64];
+
+enum { EXIT_SKIP = 77 };
+
+#endif
