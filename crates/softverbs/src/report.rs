@@ -1,0 +1,54 @@
+//! Where explanations and traces go: to `log`, or to stderr under the preload library.
+
+use std::fmt::Arguments;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::settings::Settings;
+
+static STDERR: AtomicBool = AtomicBool::new(false);
+static QUIET: AtomicBool = AtomicBool::new(false);
+static TRACE: AtomicBool = AtomicBool::new(false);
+
+/// Sends explanations and traces to stderr instead of `log`, for programs that know nothing of this crate.
+pub fn use_stderr() {
+    STDERR.store(true, Relaxed);
+}
+
+pub fn configure(settings: &Settings) {
+    QUIET.store(settings.quiet, Relaxed);
+    TRACE.store(settings.trace, Relaxed);
+}
+
+#[inline]
+pub fn tracing() -> bool {
+    TRACE.load(Relaxed)
+}
+
+#[cold]
+pub fn explanation(text: Arguments<'_>) {
+    if !QUIET.load(Relaxed) {
+        line(text);
+    }
+}
+
+#[cold]
+pub fn line(text: Arguments<'_>) {
+    if STDERR.load(Relaxed) {
+        // One write and no lock: lines stay whole, and a forked child cannot deadlock.
+        let _ = rustix::io::write(rustix::stdio::stderr(), format!("softverbs: {text}\n").as_bytes());
+    } else {
+        log::debug!("{text}");
+    }
+}
+
+macro_rules! explain {
+    ($($text:tt)+) => { $crate::report::explanation(format_args!($($text)+)) };
+}
+pub(crate) use explain;
+
+/// The names of the bits set in `mask`, given the name of each bit from the lowest up.
+pub fn bit_names(mask: u32, prefix: &str, names: &[&str]) -> String {
+    let name = |bit: usize| names.get(bit).map_or(format!("bit {bit}"), |name| format!("{prefix}{name}"));
+    (0..32).filter(|bit| mask >> bit & 1 == 1).map(name).collect::<Vec<_>>().join(" | ")
+}

@@ -1,0 +1,75 @@
+//! Memory that is shared with other processes. Nothing read from it is trusted.
+
+pub mod board;
+pub mod heap;
+pub mod ring;
+mod span;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::io::{Errno, Result};
+use rustix::mm::{Advice, MapFlags, ProtFlags};
+use rustix::thread::{MembarrierCommand, membarrier};
+pub use span::Span;
+
+/// A file of zeros that can never shrink, so that no mapping of it can fault.
+pub fn create_file(name: &str, len: usize) -> Result<OwnedFd> {
+    let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    rustix::fs::ftruncate(&file, len as u64)?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
+    Ok(file)
+}
+
+/// Lets [`fence_everyone`] reach this process. False if the system does not allow that.
+pub fn accept_fences() -> bool {
+    // The lock's own registration is made here too, because it takes milliseconds once there are threads.
+    let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+    membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok()
+}
+
+/// A full fence in every process that accepts them, which spares their data paths one of their own.
+pub fn fence_everyone() {
+    // Where this fails, so did `accept_fences`, and then no memory is lent.
+    let _ = membarrier(MembarrierCommand::GlobalExpedited);
+}
+
+/// A shared, writable mapping of part of a file.
+pub struct Mapping {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+impl Mapping {
+    /// Maps a range after checking that it exists and always will: the file may be a peer's.
+    pub fn new(file: impl AsFd, offset: usize, len: usize) -> Result<Self> {
+        let sealed = rustix::fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK);
+        if !sealed || (rustix::fs::fstat(&file)?.st_size as usize) < offset + len {
+            return Err(Errno::PROTO);
+        }
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping, at an address that the kernel picks, overlaps nothing.
+        let start = unsafe {
+            let start =
+                rustix::mm::mmap(std::ptr::null_mut(), len, access, MapFlags::SHARED, file, offset as u64)?;
+            // A core dump would give every untouched page real memory.
+            let _ = rustix::mm::madvise(start, len, Advice::LinuxDontDump);
+            start
+        };
+        Ok(Self { start: NonNull::new(start.cast()).ok_or(Errno::NOMEM)?, len })
+    }
+
+    #[inline(always)]
+    pub fn span(&self) -> Span<'_> {
+        // SAFETY: the mapping lasts as long as `self`.
+        unsafe { Span::new(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping made in `new`, and nothing borrows it.
+        let _ = unsafe { rustix::mm::munmap(self.start.as_ptr().cast(), self.len) };
+    }
+}

@@ -1,0 +1,61 @@
+//! A queue of events behind a descriptor that the program can poll, block on, or make non-blocking.
+
+use std::collections::VecDeque;
+use std::io::IoSliceMut;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+
+use rustix::event::EventfdFlags;
+use rustix::io::ReadWriteFlags;
+
+use crate::error::Result;
+
+/// The descriptor is a semaphore with a token for each event. A reader takes a token first, with no lock
+/// held, and so gets `read`'s own blocking, signal and cancellation behaviour, as it does from the kernel.
+pub struct EventQueue<T> {
+    tokens: OwnedFd,
+    events: VecDeque<T>,
+}
+
+impl<T> EventQueue<T> {
+    pub fn new() -> Result<Self> {
+        let tokens = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::SEMAPHORE)?;
+        Ok(Self { tokens, events: VecDeque::new() })
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.tokens.as_raw_fd()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    pub fn push(&mut self, event: T) {
+        self.events.push_back(event);
+        let _ = rustix::io::write(&self.tokens, &1_u64.to_ne_bytes());
+    }
+
+    /// The event for a token that was taken. None if it has been withdrawn since.
+    pub fn pop(&mut self) -> Option<T> {
+        self.events.pop_front()
+    }
+
+    /// Takes back the events that `unwanted` picks, and those of their tokens that nobody has taken.
+    pub fn withdraw(&mut self, unwanted: impl Fn(&T) -> bool) -> VecDeque<T> {
+        if !self.events.iter().any(&unwanted) {
+            return VecDeque::new();
+        }
+        let withdrawn;
+        (withdrawn, self.events) = self.events.drain(..).partition(unwanted);
+        for _ in &withdrawn {
+            let token = &mut [0; 8];
+            let _ = rustix::io::preadv2(
+                &self.tokens,
+                &mut [IoSliceMut::new(token)],
+                u64::MAX,
+                ReadWriteFlags::NOWAIT,
+            );
+        }
+        withdrawn
+    }
+}
