@@ -691,7 +691,7 @@ struct rdk_domain *rdk_qp_domain(struct rdk_qp *qp);
 // The `rdk_state` of a queue pair, as the device has it.
 int rdk_qp_state(const struct rdk_qp *qp);
 
-// Takes one step: RESET, INIT, RTR, RTS, or from anywhere to ERR or RESET. INIT posts the receive
+// Takes one step: RESET, INIT, RTR, RTS, or from INIT on to ERR or RESET. INIT posts the receive
 // buffers. Only RTR needs `peer`. An illegal step is `RDK_EINVAL`, and changes nothing.
 int rdk_qp_transition(struct rdk_qp *qp, enum rdk_state state, const struct rdk_endpoint *peer);
 

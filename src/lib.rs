@@ -44,8 +44,6 @@ mod srq;
 mod verbs;
 mod wait;
 
-use parking_lot as lock;
-
 pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
 pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
 pub use crate::domain::Domain;

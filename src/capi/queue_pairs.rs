@@ -111,7 +111,7 @@ pub unsafe extern "C" fn rdk_qp_state(qp: *const rdk_qp) -> c_int {
     ffi::guard_or(|code| code, || Ok(unsafe { qp_of(qp) }?.state()? as c_int))
 }
 
-/// Takes one step: RESET, INIT, RTR, RTS, or from anywhere to ERR or RESET. INIT posts the receive
+/// Takes one step: RESET, INIT, RTR, RTS, or from INIT on to ERR or RESET. INIT posts the receive
 /// buffers. Only RTR needs `peer`. An illegal step is `RDK_EINVAL`, and changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_transition(

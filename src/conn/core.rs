@@ -10,11 +10,11 @@ use super::lifecycle::LINGER;
 use super::session::{Session, Stage};
 use crate::Domain;
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::lock::Mutex;
 use crate::options::Settings;
 use crate::poller::{Events, Member};
 use crate::setup::Dialer;
 use crate::wait::{self, Attempt, Effort, Signal, Timeout};
+use biased_lock::Mutex;
 
 pub enum Phase {
     Dialing(Box<Dialer<Box<Session>>>),

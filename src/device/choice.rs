@@ -131,6 +131,10 @@ impl Selector {
         let listed = match self.provider.device_names() {
             // Without the kernel's verbs module libibverbs fails to list; the diagnosis below says more.
             Err(cause) if is_kernel && cause.raw_os_error() == Some(libc::ENOSYS) => Vec::new(),
+            // The embedded device fails to list only for a bad setting, which errno cannot name.
+            Err(cause) if !is_kernel => {
+                return Err(Provider::embedded_settings_error().unwrap_or(cause.into()));
+            }
             listed => listed.during("listing devices")?,
         };
         let (mut found, mut problems) = (Vec::new(), Vec::new());

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Access, Registered, Span};
 use crate::error::Result;
-use crate::lock::Mutex;
 use crate::verbs::Pd;
+use biased_lock::Mutex;
 
 /// Buffers of one size, shared by a domain's connections so that an idle one pins none.
 pub struct Pool {

@@ -8,8 +8,8 @@ use super::{Access, Registered, Remote, Span};
 use crate::Domain;
 use crate::domain::DomainCore;
 use crate::error::{Result, ensure};
-use crate::lock::Mutex;
 use crate::verbs::ThisProcess;
+use biased_lock::Mutex;
 
 /// Memory that the peers of a domain can reach within its rights, and that local reads and writes
 /// use without a copy. Peers can change it at any time, so it is copied in and out, never borrowed.

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use self::alarm::Alarm;
 use self::roster::Roster;
 use crate::error::{Result, ensure, error};
-use crate::lock::Mutex;
 use crate::verbs::ThisProcess;
 use crate::wait::{self, Attempt, Effort, Signal, Timeout};
 use crate::{Conn, Listener};
+use biased_lock::Mutex;
 
 bitflags::bitflags! {
     /// What a poller reports of a listener or a connection.

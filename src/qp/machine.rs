@@ -28,7 +28,7 @@ pub enum QpState {
 }
 
 impl QpState {
-    /// The step towards RTS. RESET and ERR can be entered from any state.
+    /// The step towards RTS. RESET can be entered from any state, and ERR from any but RESET.
     pub(crate) fn next(self) -> Option<Self> {
         match self {
             Self::Reset => Some(Self::Init),
@@ -92,12 +92,13 @@ impl Machine {
 
     fn modify(&self, from: QpState, to: QpState) -> Result<()> {
         let mut attributes = ibv_qp_attr { qp_state: to.code(), ..Blank::blank() };
+        let can_stop = to == QpState::Reset || (to == QpState::Error && from != QpState::Reset);
         let mask = match (to, &self.path) {
-            (QpState::Reset | QpState::Error, _) => Mask(0),
-            _ if from.next() != Some(to) => match from.next() {
+            _ if !can_stop && from.next() != Some(to) => match from.next() {
                 Some(next) => bail!(Invalid, "that is not a legal step; the next one is {next}"),
                 None => bail!(Invalid, "that is not a legal step; go back to RESET first"),
             },
+            (QpState::Reset | QpState::Error, _) => Mask(0),
             (QpState::Init, _) => self.bind_port(&mut attributes),
             (_, None) => bail!(Invalid, "that step needs the peer's address"),
             // The kernel moves an iWARP queue pair when its TCP connection opens.
@@ -171,7 +172,7 @@ impl Machine {
     }
 }
 
-/// Moves a queue pair to ERR, which is legal from any state and for any of its holders.
+/// Moves a queue pair to ERR, which any of its holders may do. One in RESET is still already.
 pub fn halt(qp: &Qp) {
     let attributes = ibv_qp_attr { qp_state: QpState::Error.code(), ..Blank::blank() };
     if let Err(cause) = qp.modify(attributes, Mask::IBV_QP_STATE) {

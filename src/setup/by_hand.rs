@@ -84,7 +84,7 @@ impl QueuePair {
         self.with(|endpoint, _, _| endpoint.machine.current_state())
     }
 
-    /// Takes one step: RESET, INIT, RTR, RTS, or from anywhere to ERR or RESET. Only RTR needs `peer`.
+    /// Takes one step: RESET, INIT, RTR, RTS, or from INIT on to ERR or RESET. Only RTR needs `peer`.
     pub fn transition(&self, to: QpState, peer: Option<&QpAddress>) -> Result<()> {
         self.with(|endpoint, address, gid| {
             if (endpoint.machine.state, to) == (QpState::Init, QpState::Rtr) {

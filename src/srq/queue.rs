@@ -11,12 +11,12 @@ use super::mailbox::{Arrival, Mailbox};
 use crate::device::{Event, Route, Sink};
 use crate::domain::DomainCore;
 use crate::error::{During, Error, Result, error};
-use crate::lock::{Mutex, MutexGuard};
 use crate::memory::{Received, Slots, pinning_error};
 use crate::message::{Greeting, Header};
 use crate::options::Settings;
 use crate::qp::{Alerts, halt};
 use crate::verbs::{self, Completion, Completions, Qp, RecvChain};
+use biased_lock::{Mutex, MutexGuard};
 
 pub struct SharedQueue {
     // Before the buffers, which the queue pairs in it and the SRQ could write.

@@ -9,6 +9,8 @@ use once_cell::sync::Lazy;
 use rdma_sys::*;
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::error::{Error, error};
+
 mod system {
     pub use rdma_sys::*;
 
@@ -42,8 +44,8 @@ macro_rules! provider_table {
         });
 
         static EMBEDDED: Provider = Provider {
-            $($name: system::$name,)*
-            allocator: None,
+            $($name: softverbs::abi::$name,)*
+            allocator: Some((softverbs::abi::softverbs_alloc, softverbs::abi::softverbs_free)),
         };
     };
 }
@@ -109,6 +111,11 @@ impl Provider {
     /// Whether `rdmakit run` has put the software device under rdma-core's names.
     pub fn is_preloaded() -> bool {
         preloaded_allocator().is_some()
+    }
+
+    /// What is wrong with the `RDMAKIT_SOFT_*` variables, if anything.
+    pub fn embedded_settings_error() -> Option<Error> {
+        softverbs::settings::Settings::from_env().err().map(|cause| error!(Invalid, "{cause}"))
     }
 
     /// Maps `len` zeroed bytes, aligned to a page.
