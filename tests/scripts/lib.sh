@@ -20,6 +20,9 @@ on_real_device() { [[ -n ${RDMAKIT_TEST_HOST-} ]]; }
 if on_real_device; then : "${RDMAKIT_DEVICE:=hardware}"; else : "${RDMAKIT_DEVICE:=soft}"; fi
 export RDMAKIT_DEVICE RDMAKIT_SOFT_FABRIC=test-$$-$RANDOM
 
+# Goes before a program that is written to libibverbs, to put it on the test's device.
+if on_real_device; then verbs=(); else verbs=(rdmakit run --); fi
+
 declare -A logs=() # of the started programs that have not been waited for, by pid
 
 clean_up() {
@@ -43,6 +46,10 @@ skip() {
     echo "SKIP: $*"
     exit 77
 }
+
+has_xrc() { ! on_real_device || [[ $(ibv_devinfo -v) =~ [[:space:]]XRC[[:space:]] ]]; }
+
+need_xrc() { has_xrc || skip "the device has no XRC"; }
 
 # Prints a port that no socket and no other test has. It lies below those that the system hands out.
 free_port() {

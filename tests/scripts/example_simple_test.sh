@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# simple_client reads simple_server's text.
+source "$(dirname "$0")/lib.sh"
+
+port=$(free_port)
+start simple_server -p "$port"
+run simple_client "$host" -p "$port"
+expect "data 'Hello from simple_server'"
+finish "$pid"

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# tcp_client sends its message to tcp_server.
+source "$(dirname "$0")/lib.sh"
+
+port=$(free_port)
+start tcp_server -p "$port"
+run tcp_client "$host" -p "$port"
+finish "$pid"
+expect "Received message: Hello from tcp_client"
