@@ -10,7 +10,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         #[allow(clippy::unused_unit)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            softverbs::use_stderr();
+            softverbs::serve_as_drop_in();
             // SAFETY: the caller keeps the same function's contract.
             unsafe { softverbs::abi::$name($($argument),*) }
         }

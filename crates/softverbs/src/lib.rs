@@ -20,4 +20,4 @@ pub mod settings;
 mod shm;
 mod verbs;
 
-pub use report::use_stderr;
+pub use report::serve_as_drop_in;

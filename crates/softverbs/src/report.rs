@@ -6,13 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::settings::Settings;
 
-static STDERR: AtomicBool = AtomicBool::new(false);
+static DROP_IN: AtomicBool = AtomicBool::new(false);
 static QUIET: AtomicBool = AtomicBool::new(false);
 static TRACE: AtomicBool = AtomicBool::new(false);
 
-/// Sends explanations and traces to stderr instead of `log`, for programs that know nothing of this crate.
-pub fn use_stderr() {
-    STDERR.store(true, Relaxed);
+/// Says that the program knows nothing of this crate. Explanations and traces then go to stderr instead of
+/// `log`, and the device is patient where such programs count on a network's delays.
+pub fn serve_as_drop_in() {
+    DROP_IN.store(true, Relaxed);
+}
+
+pub fn is_drop_in() -> bool {
+    DROP_IN.load(Relaxed)
 }
 
 pub fn configure(settings: &Settings) {
@@ -34,7 +39,7 @@ pub fn explanation(text: Arguments<'_>) {
 
 #[cold]
 pub fn line(text: Arguments<'_>) {
-    if STDERR.load(Relaxed) {
+    if is_drop_in() {
         // One write and no lock: lines stay whole, and a forked child cannot deadlock.
         let _ = rustix::io::write(rustix::stdio::stderr(), format!("softverbs: {text}\n").as_bytes());
     } else {

@@ -36,10 +36,15 @@ macro_rules! define {
         #[doc = concat!("The device's `", stringify!($name), "`.")]
         #[allow(unused_unsafe, clippy::unused_unit)]
         $visibility unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            // SAFETY: the caller keeps the function's contract, which is what each conversion and target needs.
-            let result = unsafe { $crate::abi::invoke!($name $how $($target)::+ ($($argument),*)) };
-            let arguments: &[(&str, &dyn ::std::fmt::Debug)] = &[$((stringify!($argument), &$argument)),*];
-            $crate::abi::outcome::$convention($crate::abi::outcome::reported(stringify!($name), arguments, result))
+            // Apart, because `pthread_cancel` can unwind through a C frame only if that has nothing to drop.
+            #[inline(never)]
+            fn body($($argument: $type),*) -> $result {
+                // SAFETY: the caller keeps the function's contract, which is what each conversion and target needs.
+                let result = unsafe { $crate::abi::invoke!($name $how $($target)::+ ($($argument),*)) };
+                let arguments: &[(&str, &dyn ::std::fmt::Debug)] = &[$((stringify!($argument), &$argument)),*];
+                $crate::abi::outcome::$convention($crate::abi::outcome::reported(stringify!($name), arguments, result))
+            }
+            body($($argument),*)
         }
     )*};
 }

@@ -1,5 +1,8 @@
 //! The calls that make and end a connection.
 
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
 use rdma_sys::rdma_cm_event_type::*;
 use rdma_sys::*;
 use zerocopy::IntoBytes;
@@ -9,14 +12,20 @@ use super::message::{self, BY_CONSUMER, MAX_PRIVATE_DATA, Message, NO_LISTENER, 
 use super::{CmId, State};
 use crate::abi::Parameters;
 use crate::device::Device;
-use crate::engine::Engine;
+use crate::engine::{Engine, Timer};
 use crate::error::{Result, ensure, error};
 use crate::fabric::wire::{Head, QPN_MASK, kind};
 use crate::fabric::{LOOPBACK, LinkId};
+use crate::report::is_drop_in;
 use crate::verbs::table::Id;
 
 /// In a depth, asks for as much as there is.
 const AS_DEEP_AS_POSSIBLE: u8 = 0xff;
+
+/// A server that is already connected may be about to listen on the same port again. perftest's client
+/// counts on resolving an address taking longer than that, which here it does not.
+const REDIALS: u32 = 400;
+const REDIAL_DELAY: Duration = Duration::from_millis(5);
 
 impl Engine {
     pub(super) fn device_of_id(&self, id: Id) -> &Device {
@@ -109,22 +118,38 @@ impl Engine {
             tos: options.tos,
             ..self.with_private_data(id, Message::new(message::REQUEST), parameters.private_data)?
         };
-        let name = port_name(raw.ps, to.ip(), to.port());
-        let link = if self.cm.listeners.contains_key(&name) {
-            Some(LOOPBACK)
-        } else {
-            self.nic.fabric.link_to_name(&name)?
-        };
+        self.cm.ids[id].ours = terms;
+        let connected_there = |other: &CmId| other.state == State::Established && other.remote == Some(to);
+        let patient = is_drop_in() && self.cm.ids.any(connected_there);
+        self.dial(id, request, if patient { REDIALS } else { 0 })
+    }
+
+    fn dial(&mut self, id: Id, request: Message, redials: u32) -> Result {
+        let to = SocketAddr::from(request.destination);
+        let name = port_name(request.port_space, to.ip(), to.port());
+        let own = self.cm.listeners.contains_key(&name);
+        let link = if own { Some(LOOPBACK) } else { self.nic.fabric.link_to_name(&name)? };
         self.release_ports(id);
         let connecting = &mut self.cm.ids[id];
-        (connecting.ours, connecting.state, connecting.peer) =
-            (terms, State::Connecting, link.map(|link| (link, 0)));
+        (connecting.state, connecting.peer) = (State::Connecting, link.map(|link| (link, 0)));
         match link {
             _ if self.device_of_id(id).cut_off => self.step(id, &Message::new(message::TIMED_OUT)),
             Some(_) => self.tell(id, request),
-            None => self.step(id, &Message::rejection(NO_LISTENER)),
+            None if redials == 0 => self.step(id, &Message::rejection(NO_LISTENER)),
+            None => {
+                self.cm.ids[id].unsent = Some((Box::new(request), redials - 1));
+                self.nic.set_timer(Instant::now() + REDIAL_DELAY, Timer::Redial(id));
+            }
         }
         Ok(())
+    }
+
+    pub fn redial(&mut self, id: Id) {
+        if let Some((request, redials)) = self.cm.ids.get_mut(id).and_then(|id| id.unsent.take())
+            && self.dial(id, *request, redials).is_err()
+        {
+            self.step(id, &Message::new(message::TIMED_OUT));
+        }
     }
 
     pub fn accept(&mut self, id: *mut rdma_cm_id, parameters: Parameters<'_>) -> Result {

@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use std::net::SocketAddr;
 
 use events::{CmChannel, Delivered};
-use message::Terms;
+use message::{Message, Terms};
 use rdma_sys::rdma_port_space::*;
 use rdma_sys::*;
 
@@ -78,6 +78,8 @@ struct CmId {
     ports: Vec<(String, Claim)>,
     /// The link to the other end, and that end's token, which is 0 until it is known.
     peer: Option<(LinkId, u64)>,
+    /// A request that has found no listener yet, and how many more tries it gets.
+    unsent: Option<(Box<Message>, u32)>,
     ours: Terms,
     theirs: Terms,
     options: Options,
@@ -191,6 +193,7 @@ impl Engine {
             remote: None,
             ports: Vec::new(),
             peer: None,
+            unsent: None,
             ours: Terms::default(),
             theirs: Terms::default(),
             options: Options::default(),

@@ -74,6 +74,8 @@ pub enum Timer {
     /// The position of a fault in the settings.
     Outage(usize),
     Accept,
+    /// An id of rdma_cm.
+    Redial(Id),
 }
 
 impl Engine {

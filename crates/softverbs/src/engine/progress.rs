@@ -199,6 +199,7 @@ impl Engine {
                 Timer::Qp(id) => self.qps[id].on_alarm(&mut self.nic),
                 Timer::Outage(index) => self.begin_outage(index),
                 Timer::Accept => self.nic.fabric.retry_accepts(),
+                Timer::Redial(id) => self.redial(id),
             }
         }
         if std::mem::take(&mut self.nic.fabric.accept_failed)

@@ -173,7 +173,8 @@ impl Qp {
             IBV_WC_LOC_LEN_ERR => (IBV_WC_REM_INV_REQ_ERR, None),
             _ => (IBV_WC_REM_OP_ERR, None),
         };
-        if link != LOOPBACK || !reliable {
+        // Within one process the requester explains, unless it is this queue pair, about to be flushed.
+        if link != LOOPBACK || !reliable || self.peer == self.address {
             let (name, from) = (status_name(failure.status), head.from & QPN_MASK);
             explain!(
                 "QP {:#x}: a request from QP {from:#x} failed with {name}: {}",

@@ -257,7 +257,7 @@ impl Engine {
             file.map(|file| (file.st_dev, file.st_ino))
                 .map_err(|_| error!(EBADF, "fd {} is not open", attr.fd))?
         };
-        let exists = !self.nic.xrcds.select(|xrcd| xrcd.identity == identity).is_empty();
+        let exists = self.nic.xrcds.any(|xrcd| xrcd.identity == identity);
         ensure!(
             exists || attr.oflags & libc::O_CREAT != 0,
             EAGAIN,

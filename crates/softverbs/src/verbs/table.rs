@@ -120,6 +120,10 @@ impl<T> Table<T> {
         self.slots.get_mut(id as usize)?.object.as_deref_mut()
     }
 
+    pub fn any(&self, wanted: impl Fn(&T) -> bool) -> bool {
+        self.slots.iter().any(|slot| slot.object.as_deref().is_some_and(&wanted))
+    }
+
     /// The numbers of the objects that `wanted` picks.
     pub fn select(&self, wanted: impl Fn(&T) -> bool) -> Vec<Id> {
         (0..self.slots.len() as Id).filter(|&id| self.get(id).is_some_and(&wanted)).collect()
