@@ -15,16 +15,16 @@ static void server(side *self) {
     CHECK_OK(rdk_region_alloc(self->options.domain, KV_ENTRIES * sizeof(struct kv_entry), RDK_REMOTE_READ,
                               &region));
     struct kv_entry old = entry_of("old old old"), new = entry_of("new new new");
-    struct kv_entry *place = (struct kv_entry *)rdk_region_data(region) + kv_index(&old, 0);
-    *place = old;
-    memcpy(place, &new, offsetof(struct kv_entry, value) + 4);
+    struct kv_entry *stored = (struct kv_entry *)rdk_region_data(region) + kv_index(&old, 0);
+    *stored = old;
+    memcpy(stored, &new, offsetof(struct kv_entry, value) + 4);
 
     struct kv_welcome welcome = {KV_VERSION, rdk_region_remote(region)};
     self->options.private_data = &welcome;
     self->options.private_data_len = sizeof welcome;
     rdk_conn *conn = join(self);
     CHECK_EQ(rdk_peek(conn, 300), RDK_ETIMEDOUT);
-    *place = new;
+    *stored = new;
     close_after_peer(conn);
     rdk_region_close(region);
     rdk_domain_close(self->options.domain);
