@@ -99,6 +99,8 @@ void run_alone(unsigned ways, role *only);
 
 // Connects to the other side, by the side's way. It may be called again for more connections.
 rdk_conn *join(side *self);
+// Closes once neither side has anything more to send or to check.
+void part(side *self, rdk_conn *conn);
 // The halves of `join` with a listener: the server listens on a free port, and a client waits to
 // learn the address, which lasts as that of `address_of` does.
 rdk_listener *start_listening(side *self);
@@ -110,8 +112,15 @@ void hear(side *self, void *data, size_t len);
 // Returns once the other side has called it too.
 void meet(side *self);
 
+// A role that joins, and parts.
+void join_and_part(side *self);
+
 // Dies by SIGKILL, which does not fail the test.
 _Noreturn void crash(void);
+// Has a signal call `crash`.
+void crash_on(int signal);
+// Waits until another process of the run has ended.
+void await_death(pid_t pid);
 
 // ---- What the macros expand to ----
 

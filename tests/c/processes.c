@@ -23,6 +23,20 @@ void crash(void) {
     abort();
 }
 
+static void crash_now(int signal) {
+    (void)signal;
+    crash();
+}
+
+void crash_on(int number) {
+    signal(number, crash_now);
+}
+
+void await_death(pid_t pid) {
+    while (kill(pid, 0) == 0)
+        sleep_ms(5);
+}
+
 static void write_link(int link, const void *data, size_t len) {
     CHECK_EQ(send(link, data, len, MSG_NOSIGNAL), len);
 }
@@ -93,6 +107,16 @@ rdk_conn *join(side *self) {
     else
         CHECK_OK(rdk_connect(server_address(self), &self->options, &conn));
     return conn;
+}
+
+void part(side *self, rdk_conn *conn) {
+    CHECK_OK(rdk_flush(conn, PATIENCE));
+    meet(self);
+    CHECK_OK(rdk_close(conn));
+}
+
+void join_and_part(side *self) {
+    part(self, join(self));
 }
 
 static void start_child(child *record, side self, role *play) {

@@ -9,9 +9,7 @@ static void server(side *self) {
         RECV_PATTERN(conn, i, i);
         SEND_PATTERN(conn, i + 1, ~i);
     }
-    CHECK_OK(rdk_flush(conn, PATIENCE));
-    meet(self);
-    CHECK_OK(rdk_close(conn));
+    part(self, conn);
 }
 
 static void client(side *self) {
@@ -20,9 +18,7 @@ static void client(side *self) {
         SEND_PATTERN(conn, i, i);
         RECV_PATTERN(conn, i + 1, ~i);
     }
-    CHECK_OK(rdk_flush(conn, PATIENCE));
-    meet(self);
-    CHECK_OK(rdk_close(conn));
+    part(self, conn);
 }
 
 void test(void) {

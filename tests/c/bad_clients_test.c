@@ -1,0 +1,69 @@
+// A bad client never fails an accept, nor keeps a good one out.
+#include "harness.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+static void server(side *self) {
+    rdk_conn *conn = join(self);
+    RECV_PATTERN(conn, 50, 1);
+    part(self, conn);
+}
+
+static void be_good(side *self) {
+    rdk_conn *conn = join(self);
+    SEND_PATTERN(conn, 50, 1);
+    part(self, conn);
+}
+
+static int open_socket(side *self) {
+    struct addrinfo *found;
+    const char *port = strrchr(server_address(self), ':') + 1;
+    CHECK_EQ(getaddrinfo(self->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found), 0);
+    int fd = socket(found->ai_family, SOCK_STREAM, 0);
+    CHECK_EQ(connect(fd, found->ai_addr, found->ai_addrlen), 0);
+    freeaddrinfo(found);
+    return fd;
+}
+
+static void strangers_by_tcp(side *self) {
+    char noise[2000];
+    fill_pattern(noise, sizeof noise, 7);
+    int silent = open_socket(self), slow = open_socket(self), noisy = open_socket(self);
+    close(open_socket(self));
+    CHECK_EQ(write(slow, noise, 1), 1);
+    CHECK_EQ(write(noisy, noise, sizeof noise), sizeof noise);
+    be_good(self);
+    close(silent);
+    close(slow);
+    close(noisy);
+}
+
+static void wrong_wire(side *self) {
+    rdk_conn *conn;
+    rdk_options other = self->options;
+    other.plain = !other.plain;
+    CHECK_FAILS(rdk_connect(server_address(self), &other, &conn), RDK_EPROTO, "plain");
+    be_good(self);
+}
+
+static void late_server(side *self) {
+    start_listening(self);
+    meet(self);
+    server(self);
+}
+
+static void gives_up(side *self) {
+    rdk_conn *conn;
+    rdk_options hasty = self->options;
+    hasty.connect_timeout_ms = 100;
+    CHECK_EQ(rdk_connect(server_address(self), &hasty, &conn), RDK_ETIMEDOUT);
+    meet(self);
+    be_good(self);
+}
+
+void test(void) {
+    run_pair(BY_TCP | ANY_WIRE, server, strangers_by_tcp);
+    run_pair(BY_LISTENER | ANY_WIRE, server, wrong_wire);
+    run_pair(BY_LISTENER | ANY_WIRE, late_server, gives_up);
+}
