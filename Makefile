@@ -12,7 +12,8 @@ BUILD := $(CURDIR)/build
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 LIB_DIR := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 LINK := -L$(LIB_DIR) -Wl,-rpath,$(LIB_DIR) -lrdmakit
-CTEST := ctest --test-dir $(BUILD)/tests --output-on-failure --no-tests=error -j $(JOBS)
+CMAKE := cmake --log-level=WARNING -DRDMAKIT_LIB_DIR=$(LIB_DIR) -DRDMAKIT_EXAMPLES=$(BUILD)/c_examples
+CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) -R '$(TESTS)' --test-dir
 
 EXAMPLE_SOURCES := $(wildcard c_examples/*.c c_examples/*.cpp)
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(EXAMPLE_SOURCES)))
@@ -43,14 +44,13 @@ test-rust: packages-build
 	$(CARGO) test --workspace
 
 test-c: c_tests
-	$(CTEST) -R '$(TESTS)'
+	$(CTEST) $(BUILD)/tests
 
 test-rxe: packages-guest c_tests ## Run the same tests on Soft-RoCE, in a QEMU guest
-	CARGO=$(CARGO) scripts/test-rxe $(CTEST) -R '$(TESTS)'
+	CARGO=$(CARGO) scripts/test-rxe $(CTEST) $(BUILD)/tests
 
 c_tests: packages-test all c_examples
-	cmake -S tests -B $(BUILD)/tests --log-level=WARNING -DCMAKE_C_FLAGS='$(WARNINGS) $(CFLAGS)' \
-		-DRDMAKIT_LIB_DIR=$(LIB_DIR) -DRDMAKIT_EXAMPLES=$(BUILD)/c_examples >/dev/null
+	$(CMAKE) -S tests -B $(BUILD)/tests -DCMAKE_C_FLAGS='$(WARNINGS) $(CFLAGS)' >/dev/null
 	MAKEFLAGS=-s cmake --build $(BUILD)/tests -j $(JOBS)
 
 clean: ## Remove everything that was built

@@ -1,12 +1,9 @@
 # The C suite, which `make test` configures. Each c/NAME_test.c and scripts/NAME_test.sh is the test NAME.
-# Exit status 77 is a skip. A file cmake/*.cmake can add tests of other kinds.
+# A file cmake/*.cmake can add tests of other kinds.
 cmake_minimum_required(VERSION 3.20)
 project(rdmakit_tests C)
-enable_testing()
+include(suite.cmake)
 find_package(Threads REQUIRED)
-
-set(RDMAKIT_LIB_DIR "" CACHE PATH "The folder of librdmakit.so")
-set(RDMAKIT_EXAMPLES "" CACHE PATH "The folder of the built examples")
 
 add_library(rdmakit SHARED IMPORTED)
 set_target_properties(rdmakit PROPERTIES
@@ -22,14 +19,6 @@ target_compile_definitions(harness PUBLIC _GNU_SOURCE)
 target_link_libraries(harness PUBLIC rdmakit Threads::Threads)
 # For tests that make verbs calls of their own.
 target_link_libraries(harness INTERFACE -Wl,--as-needed ibverbs rdmacm)
-
-function(add_suite_test name)
-    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}/..")
-    set_tests_properties(${name} PROPERTIES
-        SKIP_RETURN_CODE 77
-        TIMEOUT 300
-        ENVIRONMENT "RDMAKIT_TEST_EXAMPLES=${RDMAKIT_EXAMPLES};RDMAKIT_TEST_LIB_DIR=${RDMAKIT_LIB_DIR}")
-endfunction()
 
 file(GLOB tests CONFIGURE_DEPENDS c/*_test.c scripts/*_test.sh)
 foreach(source IN LISTS tests)
