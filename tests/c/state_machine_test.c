@@ -35,7 +35,7 @@ static void try_bad_peers(rdk_qp *qp, const rdk_endpoint *peer) {
     CHECK_FAILS(rdk_qp_transition(qp, RDK_QP_RTR, NULL), RDK_EINVAL, "peer");
     CHECK_FAILS(rdk_qp_transition(qp, RDK_QP_RTR, &(rdk_endpoint){.qpn = peer->qpn}), RDK_EINVAL, "GID");
     CHECK_FAILS(rdk_qp_transition(qp, RDK_QP_RTR, &odd_mtu), RDK_EINVAL, "MTU");
-    CHECK_FAILS(rdk_qp_transition(qp, RDK_QP_RTR, &long_qpn), RDK_EINVAL, "24");
+    CHECK_FAILS(rdk_qp_transition(qp, RDK_QP_RTR, &long_qpn), RDK_EINVAL, "queue pair number");
     CHECK_FAILS(rdk_qp_transition(qp, (rdk_state)99, peer), RDK_EINVAL, "99");
     CHECK_FAILS(rdk_qp_set_psn(qp, 1 << 24), RDK_EINVAL, "24");
     CHECK_EQ(rdk_qp_state(qp), RDK_QP_INIT);
