@@ -19,7 +19,7 @@ static void is_called_malformed(rdk_conn *conn, int seed) {
 static void try_server(side *self, const char *name, answer_check *check_answer) {
     self->port = free_port();
     start_example(name, ".", self->port);
-    // With no backlog, a blocked send does not take in the answers.
+    // With next to no backlog, a blocked send does not take in the answers.
     self->options.backlog_limit = 1;
     rdk_conn *slow, *other;
     CHECK_OK(rdk_connect(server_address(self), &self->options, &slow));
@@ -37,6 +37,11 @@ static void try_server(side *self, const char *name, answer_check *check_answer)
 
 static void client(side *self) {
     try_server(self, "epoll_echo", is_echoed);
+    rdk_conn *conn;
+    CHECK_OK(rdk_connect(server_address(self), NULL, &conn));
+    ping(conn, MIB, 1); // more than its backlog limit
+    CHECK_OK(rdk_close(conn));
+
     try_server(self, "kv_server", is_called_malformed);
 }
 

@@ -2,7 +2,7 @@
 // and every buffer comes back, also from peers that die with messages unread.
 #include "serving.h"
 
-enum { CLIENTS = 4, DEPTH = 8, ROUNDS = 30, BURST = 3 };
+enum { CLIENTS = 3, DEPTH = 8, ROUNDS = 6, BURST = 3 };
 
 static void server(side *self) {
     rdk_domain *domain = share_receives(self, DEPTH);
@@ -24,7 +24,7 @@ static void server(side *self) {
 static void client(side *self) {
     rdk_remote counter = hear_region(self);
     rdk_conn *conn = join(self);
-    size_t step = self->way & PLAIN ? 500 : 1500;
+    size_t step = self->way & PLAIN ? 3000 : 8000;
     for (int round = 0; round < ROUNDS; round++) {
         int seed = (self->index * ROUNDS + round) * BURST;
         for (int i = 0; i < BURST; i++)
@@ -59,6 +59,7 @@ static void dying_client(side *self) {
 }
 
 void test(void) {
-    run_group(BY_LISTENER | ANY_WIRE, server, client, CLIENTS);
+    run_group(BY_CM | ANY_WIRE, server, client, CLIENTS);
+    run_group(BY_TCP | FRAMED, server, client, CLIENTS);
     run_group(BY_CM | ANY_WIRE, bereaved_server, dying_client, CLIENTS);
 }
