@@ -40,7 +40,7 @@ demo: c_examples ## Run every example pair
 test: test-rust test-c ## Run the Rust tests and the C suite on the embedded device
 
 # Always in the dev profile, which keeps assertions and overflow checks.
-test-rust: packages-build
+test-rust: packages-build packages-test
 	$(CARGO) test --workspace
 
 test-c: c_tests

@@ -8,7 +8,8 @@ enum { MESSAGES = 5 };
 static bool server_dies;
 
 static void flushed_then_killed(side *self) {
-    self->options.keepalive_ms = self->way & BY_HAND ? 2000 : 0; // by hand, only a probe can tell
+    if (self->way & BY_HAND && self->is_server != server_dies)
+        self->options.keepalive_ms = 3000; // by hand, only a probe can tell
     rdk_conn *conn = join(self);
     if (self->is_server == server_dies) {
         for (int i = 0; i < MESSAGES; i++)

@@ -1,37 +1,36 @@
 // A long wait sleeps, and a message wakes it.
 #include "harness.h"
 
-#include <time.h>
-
-enum { PAUSE_MS = 300 };
-
-static int64_t cpu_ms(void) {
-    return clock() / (CLOCKS_PER_SEC / 1000);
+static bool is_asleep(pid_t pid) {
+    char path[64], state = 0;
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *stat = fopen(path, "r");
+    CHECK(stat && fscanf(stat, "%*d (%*[^)]) %c", &state) == 1);
+    fclose(stat);
+    return state == 'S';
 }
 
 static void server(side *self) {
     rdk_conn *conn = join(self);
-    RECV_PATTERN(conn, 8, 0);
-    CHECK_EQ(rdk_peek(conn, 10), RDK_ETIMEDOUT);
-    // Load on the machine cannot add to this process's own CPU time.
-    int64_t before = cpu_ms();
-    meet(self);
+    tell(self, &(pid_t){getpid()}, sizeof(pid_t));
     CHECK_EQ(rdk_peek(conn, RDK_FOREVER), 8);
-    CHECK(cpu_ms() - before < PAUSE_MS / 2);
     RECV_PATTERN(conn, 8, 1);
     part(self, conn);
 }
 
 static void client(side *self) {
     rdk_conn *conn = join(self);
-    SEND_PATTERN(conn, 8, 0);
-    meet(self);
-    sleep_ms(PAUSE_MS);
+    pid_t waiter;
+    hear(self, &waiter, sizeof waiter);
+    int64_t deadline = now_ms() + PATIENCE;
+    for (int in_a_row = 0; in_a_row < 20; in_a_row = is_asleep(waiter) ? in_a_row + 1 : 0) {
+        CHECK(now_ms() < deadline);
+        sleep_ms(2);
+    }
     SEND_PATTERN(conn, 8, 1);
     part(self, conn);
 }
 
 void test(void) {
-    run_pair(ANY_SETUP | FRAMED, server, client);
-    run_pair(BY_CM | PLAIN, server, client);
+    run_pair(EVERY_WAY, server, client);
 }
