@@ -1,0 +1,1 @@
+"""Times rdmakit beside its peers. docs/performance.md has the method."""
