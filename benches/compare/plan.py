@@ -145,8 +145,8 @@ def overhead() -> list[Row]:
 
 def _on_device(seconds: float, scale: int) -> list[Row]:
     """The rows for a kernel device that is about `scale` times as fast as emulated Soft-RoCE."""
-    perftest = peer("perftest", Perftest("ib_send_lat", 8, 2000 * scale))
-    ucx = peer("UCX", Ucx("tag_lat", 8, 2000 * scale))
+    perftest = peer("perftest", Perftest("ib_send_lat", 8, 500 * scale))
+    ucx = peer("UCX", Ucx("tag_lat", 8, 500 * scale))
     rows = [
         Row(
             "latency",
@@ -162,7 +162,7 @@ def _on_device(seconds: float, scale: int) -> list[Row]:
     def against_the_better(
         name: str, title: str, ours: Measure, programs: tuple[str, str], must: float, goal: float
     ) -> Row:
-        unit, count = (Unit.RATE, 6000 * scale) if ours.size < MIB else (Unit.BANDWIDTH, 16 * scale)
+        unit, count = (Unit.RATE, 4000 * scale) if ours.size < MIB else (Unit.BANDWIDTH, 16 * scale)
         ways = Perftest(programs[0], ours.size, count), Ucx(programs[1], ours.size, count)
         peers, better = (peer("perftest", ways[0]), peer("UCX", ways[1])), peer("the better", *ways)
         return Row(
@@ -205,7 +205,7 @@ def guest() -> list[Row]:
         title = f"`{ours.program}` under `rdmakit run`, {size_text(ours.size)}"
         return Row(name, title, row.unit, ours, (rxe,), AsFast(10, rxe), AsFast(30, rxe))
 
-    return [*rows, unmodified("run-latency", "latency", 2), unmodified("run-1m", "send-1m", 10)]
+    return [*rows, unmodified("run-latency", "latency", 10), unmodified("run-1m", "send-1m", 10)]
 
 
 def two_hosts() -> list[Row]:

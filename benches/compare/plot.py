@@ -33,6 +33,6 @@ def draw(series: Sequence[Series], samples: Samples, path: Path) -> None:
         axes.set_xticks(ticks, [size_text(size) for size in ticks])
         axes.set(xlabel="message size", ylabel=unit, ylim=(0, None))
         axes.grid(alpha=0.3)
-    small.legend()
+    large.legend()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "sweep"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

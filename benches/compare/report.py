@@ -36,7 +36,7 @@ def figure(cost: float | None, unit: Unit, probe: Probe) -> str:
 
 
 def _spread(costs: Sequence[float]) -> str:
-    return f"{max(costs) / min(costs) - 1:.0%}" if costs else ""
+    return f"{max(costs) / min(costs) - 1:.0%}" if len(costs) > 1 else ""
 
 
 def _peer(peer: Peer, row: Row, samples: Samples) -> str:

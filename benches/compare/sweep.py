@@ -54,7 +54,8 @@ def series(*, one_host: bool) -> list[Series]:
     ]
     if not one_host:
         return everywhere
-    return [*everywhere, _ucx("UCX tuned", tuned=True), Series("floor", measured("floor-copy", PEER_SIZES))]
+    floor = measured("floor-copy", tuple(size for size in PEER_SIZES if size >= 16 * KIB))
+    return [*everywhere, _ucx("UCX tuned", tuned=True), Series("floor", floor)]
 
 
 def cliffs(line: Series, samples: Samples) -> list[str]:
