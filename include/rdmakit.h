@@ -439,7 +439,7 @@ int rdk_connect_start(const char *address, const struct rdk_options *options, st
 int rdk_established(struct rdk_conn *conn, int timeout_ms);
 
 // The peer's private data, on either end, which lasts until `rdk_close`. Returns its length, which
-// on a plain connection may be padded.
+// on a plain connection may be padded. `data` may be NULL.
 ssize_t rdk_conn_private_data(const struct rdk_conn *conn, const void **data);
 
 // The domain whose regions the peer can reach, borrowed until `rdk_close`. NULL on failure.
@@ -449,8 +449,8 @@ struct rdk_domain *rdk_conn_domain(struct rdk_conn *conn);
 // the peer at most 25 ms. Safe in a signal handler.
 void rdk_shutdown(struct rdk_conn *conn);
 
-// Begins to close without blocking. A poller reports `RDK_EVENT_CLOSED` once `rdk_close`, which
-// must follow, would not block.
+// Begins to close without blocking. A poller then reports only `RDK_EVENT_CLOSED`, once `rdk_close`,
+// which must follow, would not block.
 int rdk_close_start(struct rdk_conn *conn);
 
 // Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's
@@ -475,7 +475,7 @@ ssize_t rdk_request_private_data(const struct rdk_request *request, const void *
 struct rdk_domain *rdk_request_domain(struct rdk_request *request);
 
 // Accepts, waits for the handshake, and always frees the request. With NULL, the private data is
-// the listener's. Unlike `rdk_accept`, it fails if the caller does.
+// the listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
 int rdk_request_accept(struct rdk_request *request,
                        const void *private_data,
                        size_t len,
@@ -523,7 +523,7 @@ int rdk_flush(struct rdk_conn *conn, int timeout_ms);
 // larger than the buffer size is copied once. Fails as `rdk_recv` does.
 ssize_t rdk_borrow(struct rdk_conn *conn, struct iovec *messages, size_t count, int timeout_ms);
 
-// Gives back the messages of the last `rdk_borrow`.
+// Gives back the messages of the last `rdk_borrow`, if there are any.
 int rdk_release(struct rdk_conn *conn);
 
 // Waits for room to send, and gives `len` zeroed bytes to build a message in, at most the buffer
@@ -636,7 +636,8 @@ int rdk_poller_add(struct rdk_poller *poller, struct rdk_conn *conn, void *user)
 int rdk_poller_add_listener(struct rdk_poller *poller, struct rdk_listener *listener, void *user);
 
 // Limits a connection's events to these `RDK_EVENT_*` flags, for instance to stop reading while
-// its replies are held up. At first all are reported; CONNECTED and CLOSED always are.
+// its replies are held up. At first all are reported, and again once the peer is gone, so that
+// nothing is closed unread. CONNECTED and CLOSED always are.
 int rdk_poller_watch(struct rdk_poller *poller, struct rdk_conn *conn, unsigned int events);
 
 // Removes a connection, which stays open.

@@ -13,6 +13,9 @@ use crate::error::{During, Error, Result, error};
 use crate::verbs::{CmChannel, CmEvent, CmId, CmRoute, ObjectKey, PerProcess, Provider};
 use crate::wait::{Hub, Signal, Source, Watch};
 
+/// Reading a request frees its place in the kernel's backlog, so that no longer bounds them.
+const MOST_WAITING_REQUESTS: usize = 16384;
+
 /// An id whose events any waiter collects and acknowledges.
 pub struct Id {
     id: CmId,
@@ -122,6 +125,10 @@ impl Source for Office {
             let request = event.request.take().map(|id| office.adopt(id));
             if let Some(mailbox) = mailbox.as_ref().and_then(Weak::upgrade) {
                 let mut mailbox = mailbox.lock();
+                if request.is_some() && mailbox.mail.len() >= MOST_WAITING_REQUESTS {
+                    log::info!("rejecting a caller: {MOST_WAITING_REQUESTS} are waiting to be accepted");
+                    continue;
+                }
                 mailbox.mail.push_back((event, request));
                 mailbox.signal.iter().for_each(|signal| signal.notify());
             }

@@ -147,7 +147,7 @@ unsafe fn give_private_data(data: *mut *const c_void, bytes: &[u8]) -> usize {
 }
 
 /// The peer's private data, on either end, which lasts until `rdk_close`. Returns its length, which
-/// on a plain connection may be padded.
+/// on a plain connection may be padded. `data` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_private_data(conn: *const rdk_conn, data: *mut *const c_void) -> ssize_t {
     // SAFETY: the module's contract.
@@ -174,8 +174,8 @@ pub unsafe extern "C" fn rdk_shutdown(conn: *mut rdk_conn) {
     }
 }
 
-/// Begins to close without blocking. A poller reports `RDK_EVENT_CLOSED` once `rdk_close`, which
-/// must follow, would not block.
+/// Begins to close without blocking. A poller then reports only `RDK_EVENT_CLOSED`, once `rdk_close`,
+/// which must follow, would not block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_close_start(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
@@ -263,7 +263,7 @@ unsafe fn answer(
 }
 
 /// Accepts, waits for the handshake, and always frees the request. With NULL, the private data is
-/// the listener's. Unlike `rdk_accept`, it fails if the caller does.
+/// the listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_accept(
     request: *mut rdk_request,

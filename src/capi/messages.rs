@@ -113,7 +113,7 @@ pub unsafe extern "C" fn rdk_borrow(
     })
 }
 
-/// Gives back the messages of the last `rdk_borrow`.
+/// Gives back the messages of the last `rdk_borrow`, if there are any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_release(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.

@@ -98,7 +98,8 @@ pub unsafe extern "C" fn rdk_poller_add_listener(
 }
 
 /// Limits a connection's events to these `RDK_EVENT_*` flags, for instance to stop reading while
-/// its replies are held up. At first all are reported; CONNECTED and CLOSED always are.
+/// its replies are held up. At first all are reported, and again once the peer is gone, so that
+/// nothing is closed unread. CONNECTED and CLOSED always are.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_watch(
     poller: *mut rdk_poller,

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::recv::Express;
 use super::send::Writer;
+use super::transfer::Started;
 use super::{Core, Op, Outcome, Phase, Session};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::memory::{Local, Remote, Span};
 use crate::message::Reader;
 use crate::verbs::ThisProcess;
-use crate::{Domain, Timeout};
+use crate::{Domain, Timeout, wait};
 
-pub(super) const NO_ROOM: &str = "there was no room to send in time; the message will not arrive";
 pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
 
 /// A reliable connection to one peer. Any threads may use it at once. Dropping it closes it.
@@ -68,44 +69,37 @@ impl Conn {
     ///
     /// Success means that the device has all of it, and a timeout that it will not arrive. A blocked
     /// send keeps receiving up to the backlog limit, so both sides may send first.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
-        let (core, mut writer) = (self.core()?, Writer::default());
-        let outcome = core.wait(timeout, NO_ROOM, |session| {
-            Ok(session.try_send(Span::of(data), &mut writer, timeout == Timeout::NOW)?.then_some(()))
-        });
-        if outcome.is_err() {
-            core.give_up_sending(&mut writer);
+        let core = self.core()?;
+        if core.express(|session| session.send_at_once(Span::of(data))) == Some(true) {
+            return Ok(());
         }
-        outcome
+        core.send(data, timeout)
     }
 
     /// Sends several messages; small ones share a work request. Returns how many were sent, from
     /// the first on, and fails only if none was.
     pub fn send_batch<M: AsRef<[u8]>>(&self, messages: &[M], timeout: Timeout) -> Result<usize> {
-        let (core, mut writer, mut done) = (self.core()?, Writer::default(), 0);
-        let outcome = core.wait(timeout, NO_ROOM, |session| {
-            Ok(session
-                .try_send_batch(messages, &mut done, &mut writer, timeout == Timeout::NOW)?
-                .then_some(()))
+        let mut done = 0;
+        let outcome = self.core()?.wait_to_send(timeout, |session, writer| {
+            Ok(session.try_send_batch(messages, &mut done, writer, timeout == Timeout::NOW)?.then_some(()))
         });
-        if outcome.is_err() {
-            core.give_up_sending(&mut writer);
-        }
         if done == 0 { outcome.map(|()| 0) } else { Ok(done) }
     }
 
     /// Receives a message and returns its length. One that does not fit stays queued.
-    #[inline]
+    #[inline(always)]
     pub fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
-        let (core, mut reader) = (self.core()?, Reader::default());
-        let outcome = core.wait(timeout, NO_MESSAGE, |session| {
-            session.try_recv(buffer, &mut reader, timeout != Timeout::NOW)
-        });
-        if reader.has_turn() {
-            core.with(|session| session.stop_reading(buffer, &mut reader))?;
+        let core = self.core()?;
+        let mut tries = 0;
+        loop {
+            match core.express(|session| session.recv_at_once(buffer)) {
+                Some(Express::Done(len)) => return Ok(len),
+                Some(Express::NotYet) if wait::spins_on(&mut tries, timeout, core.spin) => {}
+                _ => return core.recv(buffer, timeout),
+            }
         }
-        outcome
     }
 
     /// The length of the next message, once all of it is here.
@@ -123,14 +117,14 @@ impl Conn {
     ///
     /// Verbs cannot cancel, so a deadline that passes once a transfer is posted ends the
     /// connection, and [`Timeout::NOW`] is refused. That holds for writes and atomics too.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, into: &mut [u8], from: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
         self.transfer(Op::Read { into: Local::borrowed(Span::of_mut(into)), from: *from, offset }, timeout)
             .map(drop)
     }
 
     /// Writes to a peer's region. The bytes are visible to a peer that receives a later message.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, data: &[u8], to: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
         self.transfer(
             Op::Write { data: Local::borrowed(Span::of(data)), to: *to, offset, immediate: None },
@@ -141,13 +135,13 @@ impl Conn {
 
     /// Adds to an aligned number in a peer's region, and returns the old one. It is atomic against
     /// other peers, not against the target's CPU.
-    #[inline]
+    #[inline(always)]
     pub fn fetch_add(&self, at: &Remote, offset: u64, add: u64, timeout: Timeout) -> Result<u64> {
         self.transfer(Op::FetchAdd { at: *at, offset, add }, timeout)
     }
 
     /// Replaces an aligned number in a peer's region if it is `expected`, and returns the old one.
-    #[inline]
+    #[inline(always)]
     pub fn compare_swap(
         &self,
         at: &Remote,
@@ -160,28 +154,18 @@ impl Conn {
     }
 
     /// Runs one operation. It returns only when the device has let go of the memory.
+    #[inline(always)]
     fn transfer(&self, op: Op, timeout: Timeout) -> Result<u64> {
         ensure!(
             timeout != Timeout::NOW,
             Invalid,
             "a read, write or atomic cannot finish at once; give a timeout, or post it"
         );
-        let (core, mut op, mut ticket) = (self.core()?, Some(op), None);
-        let waited = core.wait(timeout, "the transfer did not finish in time", |session| {
-            if ticket.is_none() && session.check_sendable()? {
-                ticket = op.take().map(|op| session.start_transfer(op)).transpose()?;
-            }
-            Ok(ticket.and_then(|ticket| session.take_result(ticket)))
-        });
-        match (waited, ticket) {
-            (Err(cause), Some(ticket)) => {
-                let was_shut_down = cause.kind() == ErrorKind::Shutdown;
-                core.with(|session| session.abandon_transfer(ticket, cause))?;
-                let result = core.settle(|session| session.take_result(ticket));
-                result
-                    .map_err(|cause| if was_shut_down { cause.into_kind(ErrorKind::Shutdown) } else { cause })
-            }
-            (waited, _) => waited?,
+        let core = self.core()?;
+        match core.express(|session| session.transfer_at_once(&op)).flatten() {
+            Some(Started::Finished(value)) => Ok(value),
+            Some(Started::Ticket(ticket)) => core.transfer(None, Some(ticket), timeout),
+            None => core.transfer(Some(op), None, timeout),
         }
     }
 
@@ -190,6 +174,7 @@ impl Conn {
     ///
     /// Returns how much was taken, from the first on, and fails only if none was. With
     /// `send_depth` operations unpolled, that failure is [`TimedOut`](ErrorKind::TimedOut).
+    /// The iterator runs under the connection's lock, so it must not use the connection.
     pub fn post(&self, work: impl IntoIterator<Item = (u64, Op)>) -> Result<usize> {
         self.post_checked(work.into_iter().map(Ok))
     }
@@ -242,19 +227,76 @@ impl Conn {
 }
 
 impl Core {
-    /// A sender that is told to come back later is told when by its poller, which must hear of that.
-    #[cold]
-    pub(super) fn give_up_sending(&self, writer: &mut Writer) {
-        if writer.sent > 0 {
-            let _ = self.with(|session| session.end_turn(writer));
+    #[inline(never)]
+    fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
+        self.wait_to_send(timeout, |session, writer| {
+            Ok(session.try_send(Span::of(data), writer, timeout == Timeout::NOW)?.then_some(()))
+        })
+    }
+
+    /// Waits for a step that needs room to send. If it gives up, its poller later tells of the room.
+    #[inline(always)]
+    pub(super) fn wait_to_send<T>(
+        &self,
+        timeout: Timeout,
+        mut step: impl FnMut(&mut Session, &mut Writer) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut writer = Writer::default();
+        let timed_out = "there was no room to send in time; the message will not arrive";
+        self.wait(timeout, timed_out, |session| step(session, &mut writer)).inspect_err(|cause| {
+            let _ = self.with(|session| {
+                if cause.kind() == ErrorKind::TimedOut {
+                    session.promise_writable();
+                }
+                if writer.sent > 0 {
+                    session.end_turn(&mut writer);
+                }
+            });
+            self.signal.tell_observer();
+        })
+    }
+
+    #[inline(never)]
+    fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
+        let mut reader = Reader::default();
+        let outcome = self.wait(timeout, NO_MESSAGE, |session| {
+            session.try_recv(buffer, &mut reader, timeout != Timeout::NOW)
+        });
+        if reader.has_turn() {
+            self.with(|session| session.stop_reading(buffer, &mut reader))?;
         }
-        self.signal.tell_observer();
+        outcome
+    }
+
+    /// Starts `op`, unless it has its ticket already, and waits for it.
+    #[inline(never)]
+    fn transfer(&self, mut op: Option<Op>, mut ticket: Option<u64>, timeout: Timeout) -> Result<u64> {
+        let waited = self.wait(timeout, "the transfer did not finish in time", |session| {
+            if ticket.is_none() && session.check_sendable()? {
+                ticket = op.take().map(|op| session.start_transfer(op)).transpose()?;
+            }
+            Ok(ticket.and_then(|ticket| session.take_result(ticket)))
+        });
+        match (waited, ticket) {
+            (Err(cause), Some(ticket)) => {
+                let was_shut_down = cause.kind() == ErrorKind::Shutdown;
+                self.with(|session| session.abandon_transfer(ticket, cause))?;
+                let result = self.settle(|session| session.take_result(ticket));
+                result
+                    .map_err(|cause| if was_shut_down { cause.into_kind(ErrorKind::Shutdown) } else { cause })
+            }
+            (waited, _) => waited?,
+        }
     }
 }
 
 impl Drop for Conn {
     fn drop(&mut self) {
-        if let Some(Err(cause)) = self.0.if_ours().map(|core| core.close()) {
+        let Some(core) = self.0.if_ours() else { return };
+        if std::thread::panicking() {
+            core.abort();
+        }
+        if let Err(cause) = core.close() {
             log::info!("closing a connection: {cause}");
         }
     }

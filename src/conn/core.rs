@@ -33,7 +33,7 @@ pub struct Core {
     pub signal: Arc<Signal>,
     phase: Mutex<Phase>,
     facts: OnceCell<Facts>,
-    spin: Duration,
+    pub spin: Duration,
     close_timeout: Timeout,
     /// Whether a poller has yet to report the end of the handshake.
     pub announces: AtomicBool,
@@ -56,9 +56,30 @@ impl Core {
     ) -> Result<T> {
         let value = wait::until(&self.signal, timeout, self.spin, |effort| {
             self.signal.check()?;
-            self.attempt(effort, &mut step)
+            self.attempt(effort, &mut step).map_err(never_a_timeout)
         })?;
         value.ok_or_else(|| Error::new(ErrorKind::TimedOut, timed_out))
+    }
+
+    /// Tries the usual case of a call, which skips the loop of [`wait`](Self::wait) and its upkeep.
+    #[inline(always)]
+    pub fn express<T>(&self, step: impl FnOnce(&mut Session) -> T) -> Option<T> {
+        match &mut *self.phase.lock() {
+            Phase::Live(session) if !self.signal.is_interrupted() => Some(step(session)),
+            _ => None,
+        }
+    }
+
+    /// Waits for the handshake of a connection that the program does not have yet.
+    pub fn finish_handshake(&self) -> Result<()> {
+        self.announces.store(false, Relaxed);
+        self.settle(|session| session.is_established().map(|is_done| is_done.then_some(())).transpose())
+    }
+
+    /// Ends it as a crash would, so that the peer does not take what it has for all.
+    pub fn abort(&self) {
+        let _ =
+            self.with(|session| session.fail(error!(Lost, "the thread that had the connection panicked")));
     }
 
     /// Waits for something that the session's own timers bound, and that no shutdown may cut short.
@@ -100,7 +121,7 @@ impl Core {
         match &mut *self.phase.lock() {
             Phase::Live(session) => Ok(act(session)),
             Phase::Dialing(_) => bail!(TimedOut, "the connection is not established yet"),
-            Phase::Over(cause) => Err(cause.clone()),
+            Phase::Over(cause) => Err(never_a_timeout(cause.clone())),
         }
     }
 
@@ -151,6 +172,12 @@ impl Core {
             _ => cause,
         })
     }
+}
+
+/// A handshake that has timed out is final, while a timeout tells the program to try again.
+#[cold]
+fn never_a_timeout(cause: Error) -> Error {
+    if cause.kind() == ErrorKind::TimedOut { cause.into_kind(ErrorKind::Unreachable) } else { cause }
 }
 
 impl Phase {
@@ -207,12 +234,13 @@ impl Session {
             return if self.close_outcome().is_some() { Events::CLOSED } else { Events::empty() };
         }
         // Readable promises a whole message, so a long one is gathered first.
-        if self.inbox.is_arriving() && interest.contains(Events::READABLE) {
-            match self.inbox.collect() {
-                Ok(()) => self.recycle(),
-                Err(cause) => self.fail(cause),
-            }
+        if interest.contains(Events::READABLE)
+            && let Err(cause) = self.gather()
+        {
+            self.fail(cause);
         }
+        // Nothing more will come to end a pause, and what has come must not be closed unread.
+        let interest = if self.end.is_some() { Events::all() } else { interest };
         let mut events = Events::empty();
         events.set(Events::READABLE, self.inbox.has_message());
         events.set(Events::COMPLETION, self.transfers.has_outcomes());

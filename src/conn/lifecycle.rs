@@ -1,5 +1,6 @@
 //! How a session opens, stays alive, and ends.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rdma_sys::ibv_wc_status;
@@ -8,7 +9,7 @@ use super::session::{Session, Stage};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::message::{Greeting, Header, Kind};
 use crate::options::Settings;
-use crate::qp::{Path, QpState, halt};
+use crate::qp::{Path, QpState, Receives, halt};
 use crate::setup::Link;
 use crate::verbs::Status;
 use crate::wait::earliest;
@@ -51,7 +52,7 @@ impl Ending {
 pub struct Timers {
     /// Whether anything has come from the peer since the clock was last read.
     pub heard: bool,
-    quiet_since: Instant,
+    next_probe: Option<Instant>,
     greet_by: Option<Instant>,
     probe_after: Option<Duration>,
 }
@@ -59,13 +60,19 @@ pub struct Timers {
 impl Timers {
     pub fn new(settings: &Settings, now: Instant) -> Self {
         let probe_after = settings.keepalive.filter(|_| !settings.plain).map(|bound| bound / 2);
-        Self { heard: false, quiet_since: now, greet_by: settings.connect_timeout.deadline(now), probe_after }
+        Self { heard: false, next_probe: None, greet_by: settings.connect_timeout.deadline(now), probe_after }
     }
 }
 
 impl Session {
     /// The connector speaks first, as iWARP demands.
     pub(super) fn begin(&mut self) {
+        let mtu = self.endpoint.machine.path.map_or(0, |path| path.mtu.bytes());
+        log::debug!(
+            "queue pair {}: connected {} with MTU {mtu}",
+            self.endpoint.machine.qp.number,
+            self.describe_path()
+        );
         match (self.framed, self.peer.is_connector) {
             (true, false) => self.send_hello(),
             (false, false) => self.stage = Stage::Open,
@@ -136,7 +143,9 @@ impl Session {
     /// Stops after a hang-up, once the requests in flight have had time to be acknowledged.
     fn settle_hang_up(&mut self, now: Instant) -> Option<Instant> {
         let limit = self.ending.hung_up.filter(|_| !self.ending.is_halted())? + LINGER;
-        if now < limit && self.sends.awaits_completion() {
+        // A close has told what arrived, so after one only transfers have anything to learn.
+        let is_curious = self.ending.peer_received.is_none() || self.transfers.is_busy();
+        if now < limit && is_curious && self.sends.awaits_completion() {
             return Some(limit);
         }
         self.stop(self.disconnect_error("the peer is gone: it crashed, or exited without closing"));
@@ -278,13 +287,18 @@ impl Session {
 
     /// Starts over with a peer connected by hand, which has no way to say that it is ready.
     fn redial(&mut self) {
+        while self.take_completions(false) {}
         self.ending.must_redial = false;
         let restarted = self
             .endpoint
             .enter(QpState::Reset)
             .and_then(|()| self.endpoint.machine.path.map_or(Ok(()), |path| self.endpoint.connect(path)));
         self.sends.abandon();
-        self.inbox.freed_slots.clear();
+        self.endpoint.alerts.drained.store(false, Ordering::SeqCst);
+        if matches!(self.endpoint.receives, Receives::Own { .. }) {
+            // INIT has posted them all.
+            self.inbox.freed_slots.clear();
+        }
         match restarted {
             Ok(()) => self.send_hello(),
             Err(cause) => self.fail(cause),
@@ -340,16 +354,19 @@ impl Session {
     /// Probes a silent peer with an empty write, which fails if its device does not acknowledge.
     fn keep_alive(&mut self, now: Instant) -> Option<Instant> {
         let interval = self.timers.probe_after?;
-        let is_due = now.saturating_duration_since(self.timers.quiet_since) >= interval;
-        if std::mem::take(&mut self.timers.heard) {
-            self.timers.quiet_since = now;
-        } else if is_due {
+        let was_heard = std::mem::take(&mut self.timers.heard);
+        if !was_heard && self.timers.next_probe.is_some_and(|next| now < next) {
+            return self.timers.next_probe;
+        }
+        if !was_heard && self.timers.next_probe.is_some() {
             // A full queue is a probe too.
             self.send_probe();
             self.counters.probes += 1;
-            self.timers.quiet_since = now;
         }
-        self.timers.quiet_since.checked_add(interval)
+        // On a grid, so that a thousand idle connections wake their poller a few times, not a thousand.
+        self.timers.next_probe =
+            now.checked_add(interval).map(|next| self.signal().hub.align(next, interval / 4));
+        self.timers.next_probe
     }
 
     /// Whether the peer's device holds all that was sent. Fails if it never will.

@@ -2,21 +2,25 @@
 
 use super::send_queue::Space;
 use super::session::{Session, Stage};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure};
 use crate::memory::{Buffer, Span};
 use crate::message::{Greeting, Header, Kind, Packing};
 use crate::qp::{Endpoint, Receives};
-use crate::verbs::{Operation, QpKind, Target};
+use crate::verbs::{Operation, QpKind, SendChain, Target};
 
 pub struct Sending {
     /// The largest payload of one request, and the largest message.
     pub frame: usize,
     pub max_message: usize,
+    /// Shorter messages go inline, in one frame.
+    inline_below: usize,
     /// Frames sent for a credit, and the count of requests up to the last with the program's data.
     pub frames: u64,
     pub data_until: u64,
     /// The frames that a blocked send needs room for, or zero.
     pub wanted: usize,
+    /// The same for a send that has given up, until a poller has told of the room.
+    promised: usize,
     /// A message of several frames is under way, and whether another sender waits for its end.
     is_taken: bool,
     is_awaited: bool,
@@ -26,13 +30,15 @@ pub struct Sending {
 }
 
 impl Sending {
-    pub fn new(endpoint: &Endpoint) -> Self {
+    pub fn new(endpoint: &Endpoint, inline: usize) -> Self {
         Self {
             frame: endpoint.payload as usize,
             max_message: endpoint.payload as usize,
+            inline_below: (inline + 1).saturating_sub(endpoint.header).min(endpoint.payload as usize + 1),
             frames: 0,
             data_until: 0,
             wanted: 0,
+            promised: 0,
             is_taken: false,
             is_awaited: false,
             reserved: None,
@@ -43,6 +49,7 @@ impl Sending {
     pub fn limit_to(&mut self, peer: Greeting) {
         self.frame = self.frame.min(peer.frame as usize);
         self.max_message = peer.max_message.min(Header::MAX_VALUE).try_into().unwrap_or(usize::MAX);
+        self.inline_below = self.inline_below.min(self.frame.min(self.max_message) + 1);
     }
 }
 
@@ -104,14 +111,44 @@ impl Session {
         self.has_credits(frames) && self.sends.has_room(frames, self.sending.frame + self.endpoint.header)
     }
 
-    /// Whether what last blocked a send has cleared. It says so once.
+    /// Notes that a send has given up for want of room.
+    pub(super) fn promise_writable(&mut self) {
+        self.sending.promised = self.sending.wanted.max(1);
+    }
+
+    /// Whether the room that a send gave up on is there. It says so once.
     pub(super) fn take_writable(&mut self) -> bool {
-        let wanted = self.sending.wanted;
-        let cleared = wanted > 0 && self.has_turn().unwrap_or(false) && self.has_room(wanted);
-        if cleared {
-            self.sending.wanted = 0;
+        let frames = self.sending.promised;
+        if frames == 0 {
+            return false;
         }
-        cleared
+        let is_there = self.has_turn().unwrap_or(false) && self.has_room(frames);
+        self.sending.wanted = if is_there { 0 } else { self.sending.wanted.max(frames) };
+        self.sending.promised = if is_there { 0 } else { frames };
+        is_there
+    }
+
+    /// Whether new work would be posted at once, with nothing to check or to wait for but room.
+    #[inline(always)]
+    pub(super) fn is_clear(&self) -> bool {
+        self.stage == Stage::Open
+            && self.end.is_none()
+            && self.sending.is_possible
+            && !self.transfers.is_busy()
+    }
+
+    /// The usual case of [`try_send`](Self::try_send): a message that goes inline, with room for it.
+    /// Returns false for any other, and after a failure, which `try_send` then reports.
+    #[inline(always)]
+    pub(super) fn send_at_once(&mut self, data: Span) -> bool {
+        let fits = data.len() < self.sending.inline_below && !self.sending.is_taken;
+        if !(fits && self.is_clear() && self.has_credits(1) && self.sends.is_ready()) {
+            return false;
+        }
+        let header = self.data_header(Kind::Message, data.len());
+        self.sends.stage_copy(Space::Inline, Operation::Send, header, data);
+        self.count_sent(1, data.len());
+        self.ring().is_ok()
     }
 
     /// Posts as much of a message as there is room for, and says whether that was all.
@@ -202,55 +239,57 @@ impl Session {
         writer: &mut Writer,
         cannot_wait: bool,
     ) -> Result<bool> {
-        // Staged messages count as done only once they are posted.
-        let mut staged = *done;
-        let outcome = loop {
-            let Some(next) = messages.get(staged).map(|message| Span::of(message.as_ref())) else {
-                break Ok(true);
-            };
-            let step = if writer.sent == 0 && next.len() <= self.sending.frame {
-                self.stage_small(&messages[staged..])
+        while let Some(next) = messages.get(*done).map(|message| Span::of(message.as_ref())) {
+            let rest = &messages[*done..];
+            let count = if writer.sent > 0 || next.len() > self.sending.frame {
+                self.try_send(next, writer, cannot_wait)?.into()
+            } else if !self.has_turn()? {
+                0
+            } else if self.framed {
+                self.post_packed(rest, writer)?
             } else {
-                self.ring()?;
-                *done = staged;
-                self.try_send(next, writer, cannot_wait).map(usize::from)
+                self.post_chained(rest)?
             };
-            match step {
-                Ok(0) => break Ok(false),
-                Ok(count) => staged += count,
-                Err(cause) => break Err(cause),
+            if count == 0 {
+                return Ok(false);
             }
-            if self.framed || self.sends.must_ring() {
-                self.ring()?;
-                *done = staged;
-            }
-        };
-        self.ring()?;
-        *done = staged;
-        outcome
+            *done += count;
+        }
+        Ok(true)
     }
 
-    /// Stages the first message, with as many more as share its frame. Returns how many.
-    fn stage_small<M: AsRef<[u8]>>(&mut self, messages: &[M]) -> Result<usize> {
-        if !self.has_turn()? {
-            return Ok(0);
+    /// Posts the first message, with as many more as share its frame. Returns how many.
+    fn post_packed<M: AsRef<[u8]>>(&mut self, messages: &[M], writer: &mut Writer) -> Result<usize> {
+        if !self.has_credits(1) {
+            return Ok(self.blocked().into());
         }
-        if self.framed && self.has_credits(1) {
-            let packing = Packing::new(messages, self.sending.frame, self.sending.max_message);
-            let count = packing.messages.len();
-            if count > 1 {
-                let Some(mut buffer) = self.sends.buffer()? else { return Ok(self.blocked().into()) };
-                packing.write(&mut buffer[Header::LEN..]);
-                self.post_buffer(buffer, Kind::Batch, count, packing.len)?;
-                self.count_sent(count, packing.bytes);
-                return Ok(count);
+        let packing = Packing::new(messages, self.sending.frame, self.sending.max_message);
+        let count = packing.messages.len();
+        if count < 2 {
+            return self.try_send(Span::of(messages[0].as_ref()), writer, false).map(usize::from);
+        }
+        let Some(mut buffer) = self.sends.buffer()? else { return Ok(self.blocked().into()) };
+        packing.write(&mut buffer[Header::LEN..]);
+        self.post_buffer(buffer, Kind::Batch, count, packing.len)?;
+        self.count_sent(count, packing.bytes);
+        Ok(count)
+    }
+
+    /// Posts plain messages behind one doorbell. Returns how many.
+    fn post_chained<M: AsRef<[u8]>>(&mut self, messages: &[M]) -> Result<usize> {
+        // Taken first: if the program's code panicked between staging and posting, the chain would dangle.
+        let spans: [_; SendChain::CAPACITY] =
+            std::array::from_fn(|index| messages.get(index).map(|it| Span::of(it.as_ref())));
+        let (mut count, largest) = (0, self.sending.frame);
+        for span in spans.into_iter().flatten().take_while(|span| span.len() <= largest) {
+            match self.stage_frame(Kind::Message, span.len(), span) {
+                Ok(true) => self.count_sent(1, span.len()),
+                Err(cause) if count == 0 => return Err(cause),
+                _ => break,
             }
+            count += 1;
         }
-        let first = Span::of(messages[0].as_ref());
-        self.check_size(first.len())?;
-        let staged = self.stage_frame(Kind::Message, first.len(), first)?;
-        self.count_sent(staged.into(), if staged { first.len() } else { 0 });
-        Ok(staged.into())
+        self.ring().map(|()| count)
     }
 
     /// Sets aside a buffer for a message of up to `len` bytes, once there is room to send it.
@@ -359,10 +398,13 @@ impl Session {
 
     #[inline(always)]
     pub(super) fn ring(&mut self) -> Result<()> {
-        self.sends.ring(&self.endpoint.machine.qp).map_err(|cause| {
-            self.fail(cause);
-            self.ended()
-        })
+        self.sends.ring(&self.endpoint.machine.qp).map_err(|cause| self.post_failed(cause))
+    }
+
+    #[cold]
+    fn post_failed(&mut self, cause: Error) -> Error {
+        self.fail(cause);
+        self.ended()
     }
 
     /// Sends a frame that costs no credit, if there is room. Whoever needs it sent tries again.

@@ -6,13 +6,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rdma_sys::{ibv_send_flags, ibv_sge};
+use rdma_sys::{ibv_send_flags, ibv_sge, ibv_wc_status};
 
 use crate::error::{Error, Result};
 use crate::memory::{Buffer, Pool, Span};
 use crate::message::Header;
 use crate::qp::Endpoint;
-use crate::verbs::{Operation, Qp, SendChain};
+use crate::verbs::{Operation, Qp, SendChain, Status};
 
 /// The most bounce buffers that one connection has in flight.
 const MOST_HELD: usize = 16;
@@ -155,7 +155,7 @@ impl SendQueue {
     }
 
     /// Stages a request on registered memory, which the caller keeps until it completes.
-    #[inline]
+    #[inline(always)]
     pub fn stage_direct(&mut self, operation: Operation, data: ibv_sge) {
         self.stage(operation, None, data, 0);
     }
@@ -193,6 +193,12 @@ impl SendQueue {
         self.wants_completion = true;
     }
 
+    /// Whether one request that needs no buffer can go by itself now.
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        self.chain.is_empty() && self.has_room(1, 0)
+    }
+
     /// Whether [`ring`](Self::ring) must come before the next request is staged.
     #[inline]
     pub fn must_ring(&self) -> bool {
@@ -209,20 +215,43 @@ impl SendQueue {
             self.signalled = self.staged;
             self.chain.signal_last();
         }
-        qp.post_send(&mut self.chain).map_err(|(cause, unposted)| {
-            self.staged -= unposted as u64;
-            self.signalled = self.staged;
-            Error::from(cause).during("posting to the send queue")
-        })
+        qp.post_send(&mut self.chain).map_err(|(cause, unposted)| self.take_back(cause, unposted))
+    }
+
+    #[cold]
+    fn take_back(&mut self, cause: std::io::Error, unposted: usize) -> Error {
+        self.staged -= unposted as u64;
+        self.signalled = self.staged;
+        Error::from(cause).during("posting to the send queue")
     }
 
     /// Takes the completion of request `id`, and so of all before it.
-    #[inline]
+    #[inline(always)]
     pub fn complete(&mut self, id: u64, succeeded: bool) {
         self.completed = self.completed.max(id + 1).min(self.staged);
         if succeeded {
             self.succeeded = self.completed;
         }
+        if !self.held.is_empty() {
+            self.release_held(id, succeeded);
+        }
+    }
+
+    /// Takes a failed completion. Unless it is a flush, which a device may skip for unsignalled
+    /// requests, those before it have succeeded in silence.
+    #[cold]
+    pub fn complete_failed(&mut self, id: u64, status: Status) {
+        if status.0 != ibv_wc_status::IBV_WC_WR_FLUSH_ERR
+            && id > self.completed
+            && self.succeeded == self.completed
+        {
+            self.complete(id - 1, true);
+        }
+        self.complete(id, false);
+    }
+
+    #[inline(never)]
+    fn release_held(&mut self, id: u64, succeeded: bool) {
         while self.held.front().is_some_and(|held| held.request <= id)
             && let Some(held) = self.held.pop_front()
         {

@@ -12,13 +12,13 @@ use super::send::Sending;
 use super::send_queue::SendQueue;
 use super::transfer::Transfers;
 use super::{Counters, Peer};
-use crate::error::{During, Error, Result, ensure};
+use crate::error::{During, Error, Result, ensure, error};
 use crate::memory::Received;
 use crate::message::{Credits, Greeting, Header, Inbox, Kind};
 use crate::qp::{Endpoint, Receives};
 use crate::setup::Link;
 use crate::srq::Arrival;
-use crate::verbs::{Completions, RecvChain};
+use crate::verbs::{Completion, Completions, RecvChain};
 use crate::wait::{Attempt, Effort, Signal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,8 @@ pub struct Session {
     must_restock: bool,
     /// The signal's epoch when the link and the alerts were last looked at.
     attended: u32,
-    completions: Completions,
+    /// Polled and not yet taken. Every look at the queue starts with these.
+    pub(super) completions: Completions,
     arrivals: VecDeque<Arrival>,
 }
 
@@ -61,12 +62,13 @@ impl Session {
     /// Starts on a queue pair in RTS.
     pub fn new(endpoint: Endpoint, link: Link, peer: Peer) -> Box<Self> {
         let settings = &endpoint.settings;
+        let sends = SendQueue::new(&endpoint, peer.srq_number);
         let mut session = Box::new(Self {
             stage: Stage::Greeting,
             end: None,
             framed: !settings.plain,
-            sends: SendQueue::new(&endpoint, peer.srq_number),
-            sending: Sending::new(&endpoint),
+            sending: Sending::new(&endpoint, sends.inline),
+            sends,
             credits: Credits::new(endpoint.window),
             inbox: Inbox::new(endpoint.window, settings.max_message),
             transfers: Transfers::default(),
@@ -126,50 +128,63 @@ impl Session {
         let moved = self.take_completions(will_sleep) | has_news;
         if moved {
             self.follow_up();
-        } else if self.inbox.freed_credits > self.endpoint.window / 4 {
-            // While idle, so that it delays no message.
-            self.restock();
+        } else {
+            self.use_idle_time();
         }
         moved
     }
 
+    /// Posts a small batch of buffers now, when that delays no message.
+    #[inline(always)]
+    pub(super) fn use_idle_time(&mut self) {
+        if self.inbox.freed_credits > self.endpoint.window / 4 {
+            self.restock();
+        }
+    }
+
     #[inline]
     pub(super) fn take_completions(&mut self, will_sleep: bool) -> bool {
-        let mut moved = false;
+        let (mut moved, mut may_have_more) = (false, true);
         loop {
-            let count = match self.endpoint.cq.poll(&mut self.completions) {
-                Ok(count) => count,
-                Err(cause) => break self.record_end(Error::from(cause).into_kind(crate::ErrorKind::Lost)),
-            };
-            for index in 0..count {
-                let completion = self.completions.get(index);
-                match (RecvChain::buffer_of(completion.id), completion.outcome, &self.endpoint.receives) {
-                    (None, outcome, _) => {
-                        self.sends.complete(completion.id, outcome.is_ok());
-                        if let Err(status) = outcome {
-                            self.request_failed(status);
-                        }
-                    }
-                    (Some(slot), Ok((len, None)), Receives::Own { slots, .. }) => {
-                        self.take_data(slots.received(slot, len))
-                    }
-                    (Some(slot), Ok((len, Some(immediate))), _) => {
-                        self.inbox.freed_slots.push(slot);
-                        self.take_immediate(immediate, len);
-                    }
-                    (Some(_), Err(status), _) => self.request_failed(status),
-                    (Some(_), Ok(_), _) => unreachable!("only an own receive queue reports here"),
-                }
+            while let Some(completion) = self.completions.next() {
+                self.take_completion(completion);
+                moved = true;
             }
-            moved |= count > 0;
-            if count < Completions::LEN {
+            if !may_have_more {
                 break;
+            }
+            match self.endpoint.cq.poll(&mut self.completions) {
+                Ok(count) => may_have_more = count == Completions::LEN,
+                Err(_) => {
+                    moved |= self.end.is_none();
+                    break self.record_end(error!(Lost, "the completion queue is broken"));
+                }
             }
         }
         if matches!(self.endpoint.receives, Receives::Shared(_)) {
             moved |= self.take_arrivals(will_sleep);
         }
         moved
+    }
+
+    #[inline(always)]
+    fn take_completion(&mut self, Completion { id, outcome, .. }: Completion) {
+        match (RecvChain::buffer_of(id), outcome, &self.endpoint.receives) {
+            (None, Ok(_), _) => self.sends.complete(id, true),
+            (None, Err(status), _) => {
+                self.sends.complete_failed(id, status);
+                self.request_failed(status);
+            }
+            (Some(slot), Ok((len, None)), Receives::Own { slots, .. }) => {
+                self.take_data(slots.received(slot, len))
+            }
+            (Some(slot), Ok((len, Some(immediate))), _) => {
+                self.inbox.freed_slots.push(slot);
+                self.take_immediate(immediate, len);
+            }
+            (Some(_), Err(status), _) => self.request_failed(status),
+            (Some(_), Ok(_), _) => unreachable!("only an own receive queue reports here"),
+        }
     }
 
     fn take_arrivals(&mut self, will_sleep: bool) -> bool {
@@ -220,8 +235,7 @@ impl Session {
             Ok(header @ Header { kind: Kind::Message | Kind::More | Kind::Batch, .. })
                 if self.ending.takes_frames =>
             {
-                if let Err(violation) = self.credits.earn(header.credits).and_then(|()| self.credits.charge())
-                {
+                if let Err(violation) = self.credits.take(header.credits, true) {
                     self.inbox.discard(frame);
                     return Err(violation);
                 }
@@ -248,7 +262,7 @@ impl Session {
         }
         let header = Header::parse(frame)?;
         ensure!(header.kind != Kind::Hello, Protocol, "a second hello came");
-        self.credits.earn(header.credits)?;
+        self.credits.take(header.credits, false)?;
         if header.kind == Kind::Close {
             self.peer_closed(header.value);
         }
@@ -259,7 +273,7 @@ impl Session {
         self.timers.heard = true;
         if self.framed {
             self.frames_received += 1;
-            if let Err(violation) = self.credits.charge() {
+            if let Err(violation) = self.credits.take(0, true) {
                 return self.peer_broke_protocol(violation);
             }
         }

@@ -6,16 +6,27 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use once_cell::unsync::OnceCell;
+
+use super::send_queue::Space;
 use super::session::Session;
 use super::work::{Op, Outcome};
 use crate::device::LinkLayer;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::memory::{Access, Local, Registered, Remote, Span};
+use crate::message::copy_small;
 use crate::verbs::{Operation, Target};
 
 const WORD: usize = size_of::<u64>();
-/// Up to this size a write goes inline without a look for its region.
+/// Up to these sizes, a write goes inline and a read comes through a cell, without a look for a region.
 const SMALL_WRITE: usize = 256;
+const CELL: usize = 64;
+
+/// How far a transfer got in the call that started it.
+pub enum Started {
+    Finished(u64),
+    Ticket(u64),
+}
 
 /// Who learns of a transfer's result.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,8 +60,8 @@ pub struct Transfers {
     withheld: u32,
     results: Vec<(u64, Result<u64>)>,
     tickets: u64,
-    /// Where atomics put their results: a word for each slot of the send queue.
-    words: Option<Registered>,
+    /// Where atomics and small reads put their results: a cell for each slot of the send queue.
+    cells: OnceCell<Registered>,
     /// Whether posted work has failed, so that no flush can succeed.
     pub has_failed: bool,
 }
@@ -100,13 +111,16 @@ impl Session {
         let mut count = 0;
         for op in ops.take(room) {
             match op.and_then(|(tag, op)| self.enqueue(Owner::Tag(tag), op)) {
-                Ok(()) => count += 1,
+                Ok(()) => (count, self.transfers.unreported) = (count + 1, self.transfers.unreported + 1),
                 Err(cause) if count == 0 => return Err(cause),
                 Err(_) => break,
             }
         }
-        self.transfers.unreported += count;
         self.advance_transfers();
+        if self.sending.wanted > 0 {
+            // Held up by the peer, it may cause no completion that would wake its poller.
+            self.signal().tell_observer();
+        }
         Ok(count)
     }
 
@@ -127,6 +141,41 @@ impl Session {
             return Err(self.ended());
         }
         Ok((count > 0).then_some(count))
+    }
+
+    /// The usual case of [`start_transfer`](Self::start_transfer): a small operation with nothing
+    /// before it. If the device is done by the first poll, it is never queued.
+    #[inline(always)]
+    pub(super) fn transfer_at_once(&mut self, op: &Op) -> Option<Started> {
+        if !(self.is_clear() && self.sends.is_ready()) {
+            return None;
+        }
+        let (operation, span) =
+            self.check(op).ok().filter(|&(operation, span)| self.is_small(operation, span))?;
+        self.stage_small(operation, span).ok()?;
+        self.ring().ok()?;
+        let until = self.sends.staged;
+        if self.completions.peek().is_none()
+            && self.endpoint.cq.poll(&mut self.completions).is_ok()
+            && self.completions.peek().is_some_and(|done| done.id == until - 1 && done.outcome.is_ok())
+        {
+            self.completions.skip();
+            self.sends.complete(until - 1, true);
+            return Some(Started::Finished(self.result(operation, span, until)));
+        }
+        let transfers = &mut self.transfers;
+        transfers.tickets += 1;
+        let (owner, local) = (Owner::Ticket(transfers.tickets), Local::borrowed(span));
+        transfers.queue.push_back(Transfer {
+            owner,
+            operation,
+            local,
+            memory: None,
+            posted: span.len(),
+            until,
+        });
+        transfers.posted += 1;
+        Some(Started::Ticket(transfers.tickets))
     }
 
     /// Queues work for a call that waits, and returns its ticket.
@@ -162,46 +211,75 @@ impl Session {
         self.advance_transfers();
     }
 
-    /// Checks an operation, so that a mistake does not cost the connection, and queues it.
-    #[inline]
     fn enqueue(&mut self, owner: Owner, op: Op) -> Result<()> {
-        let (operation, local) = match op {
-            Op::Send { data } => {
-                self.check_size(data.span.len())?;
-                (Operation::Send, data)
-            }
-            Op::Read { into, from, offset } => {
-                ensure!(into.is_writable(), Invalid, "the destination of a read is read-only");
-                self.check_reads()?;
-                (Operation::Read(from.target(offset, into.span.len(), Access::READ)?), into)
-            }
-            Op::Write { data, to, offset, immediate } => {
-                let target = to.target(offset, data.span.len(), Access::WRITE)?;
-                let port = &self.endpoint.machine.port;
-                port.device
-                    .require(immediate.is_none() || port.link != LinkLayer::Iwarp, "immediate data")?;
-                (
-                    immediate
-                        .map_or(Operation::Write(target), |value| Operation::WriteImmediate(target, value)),
-                    data,
-                )
-            }
-            Op::FetchAdd { at, offset, add } => {
-                (Operation::FetchAdd(self.atomic_target(&at, offset)?, add), Local::borrowed(Span::EMPTY))
-            }
-            Op::CompareSwap { at, offset, expected, desired } => {
-                let target = self.atomic_target(&at, offset)?;
-                (Operation::CompareSwap { target, expected, desired }, Local::borrowed(Span::EMPTY))
-            }
+        let (operation, span) = self.check(&op)?;
+        let mut local = match op {
+            Op::Send { data } | Op::Write { data, .. } | Op::Read { into: data, .. } => data,
+            Op::FetchAdd { .. } | Op::CompareSwap { .. } => Local::borrowed(span),
         };
-        let memory = self.registration(operation, local.span)?;
+        if self.is_small(operation, span) && !matches!(operation, Operation::Write(_)) {
+            // Now, while a failure costs only this call.
+            self.cells()?;
+        }
+        let domain = &self.endpoint.domain;
+        let is_copied = operation == Operation::Send || span.len() == 0 || self.is_small(operation, span);
+        let is_read = matches!(operation, Operation::Read(_));
+        // Posted work outlives its call, so even a region that it only copies from must stay.
+        let needs_region = span.len() > 0 && (!is_copied || matches!(owner, Owner::Tag(_)));
+        let region = needs_region.then(|| domain.regions.find(span, is_read)).flatten();
+        let memory = match region {
+            region if is_copied || (is_read && self.is_iwarp()) => {
+                local.keep(region);
+                // iWARP answers a read with a write, so the destination needs that right while the read lasts.
+                (!is_copied)
+                    .then(|| Registered::borrow(&domain.pd, span, Access::WRITE).map(Arc::new))
+                    .transpose()?
+            }
+            region => region,
+        };
         self.transfers.queue.push_back(Transfer { owner, operation, local, memory, posted: 0, until: 0 });
         Ok(())
     }
 
-    #[inline]
+    /// Checks an operation here, so that a mistake does not cost the connection.
+    #[inline(always)]
+    fn check(&self, op: &Op) -> Result<(Operation, Span)> {
+        Ok(match *op {
+            Op::Send { ref data } => {
+                self.check_size(data.span.len())?;
+                (Operation::Send, data.span)
+            }
+            Op::Read { ref into, ref from, offset } => {
+                ensure!(into.is_writable(), Invalid, "the destination of a read is read-only");
+                self.check_reads()?;
+                (Operation::Read(from.target(offset, into.span.len(), Access::READ)?), into.span)
+            }
+            Op::Write { ref data, ref to, offset, immediate } => {
+                let target = to.target(offset, data.span.len(), Access::WRITE)?;
+                self.endpoint
+                    .machine
+                    .port
+                    .device
+                    .require(immediate.is_none() || !self.is_iwarp(), "immediate data")?;
+                (
+                    immediate
+                        .map_or(Operation::Write(target), |value| Operation::WriteImmediate(target, value)),
+                    data.span,
+                )
+            }
+            Op::FetchAdd { ref at, offset, add } => {
+                (Operation::FetchAdd(self.atomic_target(at, offset)?, add), Span::EMPTY)
+            }
+            Op::CompareSwap { ref at, offset, expected, desired } => (
+                Operation::CompareSwap { target: self.atomic_target(at, offset)?, expected, desired },
+                Span::EMPTY,
+            ),
+        })
+    }
+
+    #[inline(always)]
     fn check_reads(&self) -> Result<()> {
-        let served = self.endpoint.machine.path.is_some_and(|path| path.reads_out > 0);
+        let served = self.endpoint.machine.path.as_ref().is_some_and(|path| path.reads_out > 0);
         ensure!(
             served,
             NotSupported,
@@ -210,8 +288,8 @@ impl Session {
         Ok(())
     }
 
-    #[inline]
-    fn atomic_target(&mut self, at: &Remote, offset: u64) -> Result<Target> {
+    #[inline(always)]
+    fn atomic_target(&self, at: &Remote, offset: u64) -> Result<Target> {
         let device = &self.endpoint.machine.port.device;
         device.require(device.has_atomics(), "atomics")?;
         self.check_reads()?;
@@ -221,28 +299,23 @@ impl Session {
             Invalid,
             "an atomic needs 8-byte alignment, and offset {offset} lacks it"
         );
-        if self.transfers.words.is_none() {
-            let len = self.endpoint.send_depth.next_power_of_two() as usize * WORD;
-            self.transfers.words =
-                Some(Registered::allocate(&self.endpoint.domain.pd, len, Access::empty())?);
-        }
         Ok(target)
     }
 
-    #[inline]
-    fn registration(&self, operation: Operation, span: Span) -> Result<Option<Arc<Registered>>> {
-        let domain = &self.endpoint.domain;
-        Ok(match operation {
-            _ if span.len() == 0 => None,
-            // iWARP answers a read with a write, so the destination needs that right while the read lasts.
-            Operation::Read(_) if self.endpoint.machine.port.link == LinkLayer::Iwarp => {
-                Some(Arc::new(Registered::borrow(&domain.pd, span, Access::WRITE)?))
-            }
-            Operation::Read(_) => domain.regions.find(span, true),
-            Operation::Send => None,
-            _ if span.len() <= self.sends.inline.min(SMALL_WRITE) => None,
-            _ => domain.regions.find(span, false),
-        })
+    #[inline(always)]
+    fn is_iwarp(&self) -> bool {
+        self.endpoint.machine.port.link == LinkLayer::Iwarp
+    }
+
+    /// Whether it is one request, inline or through a cell, that takes no credit.
+    #[inline(always)]
+    fn is_small(&self, operation: Operation, span: Span) -> bool {
+        match operation {
+            Operation::Write(_) => span.len() <= self.sends.inline.min(SMALL_WRITE),
+            Operation::Read(_) => span.len() <= CELL && !self.is_iwarp(),
+            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => true,
+            Operation::Send | Operation::WriteImmediate(..) => false,
+        }
     }
 
     /// Finishes the transfers that the device is done with, and posts what there is room for.
@@ -268,14 +341,7 @@ impl Session {
         while let Some(transfer) = self.transfers.queue.front() {
             let result = match &self.end {
                 _ if self.transfers.posted > 0 && self.sends.succeeded >= transfer.until => {
-                    Ok(match transfer.operation {
-                        Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
-                            let mut old = [0; WORD];
-                            Span::of_mut(&mut old).copy_from(self.word(transfer.until - 1).0);
-                            u64::from_ne_bytes(old)
-                        }
-                        _ => transfer.local.span.len() as u64,
-                    })
+                    Ok(self.result(transfer.operation, transfer.local.span, transfer.until))
                 }
                 Some(cause) if self.sends.completed >= transfer.until.min(self.sends.staged) => {
                     Err(if cause.kind() == ErrorKind::Access { cause.clone() } else { self.ended() })
@@ -295,10 +361,45 @@ impl Session {
         }
     }
 
-    /// The result word of a request, and its key.
-    fn word(&self, request: u64) -> (Span, u32) {
-        let words = self.transfers.words.as_ref().expect("made when an atomic is queued");
-        (words.span.part((request as usize * WORD) & (words.span.len() - 1), WORD), words.mr.lkey)
+    /// What a transfer that has succeeded returns. A cell is emptied before its slot is used again.
+    #[inline(always)]
+    fn result(&self, operation: Operation, span: Span, until: u64) -> u64 {
+        let cell =
+            |len| self.transfers.cells.get().map_or(&[][..], |cells| cell(cells, until - 1, len).view(self));
+        match operation {
+            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
+                return u64::from_ne_bytes(cell(WORD).try_into().expect("staged into a cell"));
+            }
+            Operation::Read(_) if self.is_small(operation, span) => {
+                copy_small(span.view_mut(&mut ()), cell(span.len()))
+            }
+            _ => {}
+        }
+        span.len() as u64
+    }
+
+    #[inline(always)]
+    fn cells(&self) -> Result<&Registered> {
+        self.transfers.cells.get_or_try_init(|| {
+            let len = self.endpoint.send_depth.next_power_of_two() as usize * CELL;
+            Registered::allocate(&self.endpoint.domain.pd, len, Access::empty())
+        })
+    }
+
+    /// Stages a small operation, for which there is room.
+    #[inline(always)]
+    fn stage_small(&mut self, operation: Operation, span: Span) -> Result<()> {
+        if matches!(operation, Operation::Write(_)) {
+            self.sends.stage_copy(Space::Inline, operation, None, span);
+        } else {
+            let cells = self.cells()?;
+            let len = if matches!(operation, Operation::Read(_)) { span.len() } else { WORD };
+            let cell = cell(cells, self.sends.staged, len).gather(cells.mr.lkey);
+            self.sends.stage_direct(operation, cell);
+        }
+        self.sends.want_completion();
+        self.counters.transfers += 1;
+        Ok(())
     }
 
     /// Stages what it can of the first transfer that is not posted whole, and says whether that was all.
@@ -315,6 +416,8 @@ impl Session {
         let outcome = match operation {
             Operation::Send if self.is_sender_busy() => Ok(false),
             Operation::Send => self.post_frames(span, &mut posted, true),
+            _ if !self.sends.has_room(1, 0) => Ok(false),
+            _ if self.is_small(operation, span) => self.stage_small(operation, span).map(|()| true),
             _ => self.post_pieces(operation, span, lkey, &mut posted),
         };
         if self.sends.staged > before {
@@ -365,10 +468,6 @@ impl Session {
             }
         };
         match (operation, lkey) {
-            (Operation::FetchAdd(..) | Operation::CompareSwap { .. }, _) => {
-                let (word, lkey) = self.word(self.sends.staged);
-                self.sends.stage_direct(operation, word.gather(lkey));
-            }
             (Operation::Read(_), None) if piece.len() > 0 => {
                 let Some(buffer) = self.sends.buffer()? else { return Ok(false) };
                 self.sends.stage_bounced_read(buffer, operation, piece);
@@ -385,4 +484,10 @@ impl Session {
         }
         Ok(true)
     }
+}
+
+/// The first `len` bytes of a request's cell.
+#[inline(always)]
+fn cell(cells: &Registered, request: u64, len: usize) -> Span {
+    cells.span.part((request as usize).wrapping_mul(CELL) & (cells.span.len() - 1), len)
 }

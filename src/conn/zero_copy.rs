@@ -3,8 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::Conn;
-use super::api::{NO_MESSAGE, NO_ROOM};
-use super::send::Writer;
+use super::api::NO_MESSAGE;
 use crate::Timeout;
 use crate::error::{Result, ensure};
 use crate::memory::Span;
@@ -53,18 +52,13 @@ impl Conn {
     }
 
     pub(crate) fn reserve_space(&self, len: usize, timeout: Timeout) -> Result<Span> {
-        let core = self.core()?;
-        core.wait(timeout, NO_ROOM, |session| session.try_reserve(len))
-            .inspect_err(|_| core.give_up_sending(&mut Writer::default()))
+        self.core()?.wait_to_send(timeout, |session, _| session.try_reserve(len))
     }
 
     pub(crate) fn commit(&self, len: usize, timeout: Timeout) -> Result<()> {
-        let core = self.core()?;
-        let outcome = core.wait(timeout, NO_ROOM, |session| Ok(session.try_commit(len)?.then_some(())));
-        outcome.inspect_err(|_| {
-            let _ = self.cancel_reservation();
-            core.give_up_sending(&mut Writer::default());
-        })
+        let outcome =
+            self.core()?.wait_to_send(timeout, |session, _| Ok(session.try_commit(len)?.then_some(())));
+        outcome.inspect_err(|_| drop(self.cancel_reservation()))
     }
 
     pub(crate) fn cancel_reservation(&self) -> Result<()> {

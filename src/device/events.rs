@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -27,10 +26,13 @@ pub trait Sink: Send + Sync {
     fn event(&self, event: Event);
 }
 
+type Watches = (Watch<Arc<Context>>, Watch<Arc<CompletionChannel>>);
+
 #[derive(Default)]
 struct Routes {
     sinks: Mutex<HashMap<ObjectKey, Weak<dyn Sink>>>,
-    fatal: AtomicBool,
+    /// Dropped when the device fails, as its descriptors then stay ready for ever.
+    watches: Mutex<Option<Watches>>,
 }
 
 impl Routes {
@@ -42,7 +44,6 @@ impl Routes {
 /// A device's two event channels, in the hub's set.
 pub struct Events {
     routes: Arc<Routes>,
-    _watches: (Watch<Arc<Context>>, Watch<Arc<CompletionChannel>>),
     _sources: [Arc<dyn Source>; 2],
 }
 
@@ -57,7 +58,8 @@ impl Events {
             hub.watch(context.clone(), EventFlags::IN, Arc::downgrade(&sources[0]))?,
             hub.watch(channel.clone(), EventFlags::IN, Arc::downgrade(&sources[1]))?,
         );
-        Ok(Self { routes, _watches: watches, _sources: sources })
+        *routes.watches.lock() = Some(watches);
+        Ok(Self { routes, _sources: sources })
     }
 
     /// Sends the events of one object to `sink`, until the result is dropped or another sink takes over.
@@ -67,7 +69,7 @@ impl Events {
     }
 
     pub fn is_fatal(&self) -> bool {
-        self.routes.fatal.load(Relaxed)
+        self.routes.watches.lock().is_none()
     }
 }
 
@@ -107,7 +109,7 @@ impl Source for Reader<Context> {
             AsyncEvent::Broken(key, reason) => (Vec::from_iter(routes.find(key)), Event::Broken(reason)),
             AsyncEvent::Drained(key) => (Vec::from_iter(routes.find(key)), Event::Drained(key)),
             AsyncEvent::DeviceFatal => {
-                routes.fatal.store(true, Relaxed);
+                routes.watches.lock().take();
                 (
                     routes.sinks.lock().values().cloned().collect(),
                     Event::Broken("the device failed or was removed"),

@@ -72,6 +72,7 @@ impl Device {
     }
 
     /// Refuses by name what the device lacks.
+    #[inline(always)]
     pub fn require(&self, present: bool, feature: &str) -> Result<()> {
         ensure!(present, NotSupported, "device {} does not support {feature}", self.name);
         Ok(())

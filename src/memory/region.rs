@@ -176,6 +176,14 @@ impl Local {
         Self { span, owner: Owner::Caller }
     }
 
+    /// Keeps the region that the program's memory lies in alive too.
+    pub(crate) fn keep(&mut self, region: Option<Arc<Registered>>) {
+        if let (Owner::Caller, Some(region)) = (&self.owner, region) {
+            self.owner = Owner::Region(region);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn is_writable(&self) -> bool {
         match &self.owner {
             Owner::Caller => true,

@@ -75,7 +75,7 @@ impl Remote {
     }
 
     /// Checks an access here, because a device that refuses one ends the connection.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn target(&self, offset: u64, len: usize, right: Access) -> Result<Target> {
         let (address, size, rkey) = self.parts();
         ensure!(

@@ -52,19 +52,25 @@ impl Credits {
         self.available -= 1;
     }
 
-    /// Takes the credits that a frame returns.
-    #[inline]
-    pub fn earn(&mut self, credits: u16) -> Result<()> {
-        self.available += u32::from(credits);
-        ensure!(self.available <= self.peer_window, Protocol, "more credits came back than were spent");
-        Ok(())
+    /// Takes a frame's returned credits, and if it `is_paid` counts it against the window. Returns
+    /// false, with nothing changed, if the peer could not have had either.
+    #[inline(always)]
+    pub fn try_take(&mut self, returned: u16, is_paid: bool) -> bool {
+        let available = self.available + u32::from(returned);
+        let is_possible = available <= self.peer_window && self.granted >= is_paid.into();
+        if is_possible {
+            (self.available, self.granted) = (available, self.granted - u32::from(is_paid));
+        }
+        is_possible
     }
 
-    /// Counts a frame for which the peer had to pay.
     #[inline]
-    pub fn charge(&mut self) -> Result<()> {
-        ensure!(self.granted > 0, Protocol, "a frame came without a credit");
-        self.granted -= 1;
+    pub fn take(&mut self, returned: u16, is_paid: bool) -> Result<()> {
+        ensure!(
+            self.try_take(returned, is_paid),
+            Protocol,
+            "a frame spent or returned credits that it did not have"
+        );
         Ok(())
     }
 

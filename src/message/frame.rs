@@ -53,6 +53,15 @@ impl Header {
         (self.kind as u64 | u64::from(self.credits) << 4 | self.value << 20).to_le_bytes()
     }
 
+    /// The credits returned by a frame that holds exactly one whole message, and that message.
+    #[inline(always)]
+    pub fn split_whole(frame: &[u8]) -> Option<(u16, &[u8])> {
+        let (bytes, message) = frame.split_first_chunk()?;
+        let credits = (u64::from_le_bytes(*bytes) >> 4) as u16;
+        (Self { kind: Kind::Message, credits, value: message.len() as u64 }.to_bytes() == *bytes)
+            .then_some((credits, message))
+    }
+
     #[inline]
     pub fn parse(frame: &[u8]) -> Result<Self> {
         let Some(bytes) = frame.first_chunk() else { bail!(Protocol, "a frame is too short for its header") };

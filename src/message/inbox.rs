@@ -55,13 +55,15 @@ pub struct Inbox {
     /// The length of the message being read, and how much of it is in the reader's buffer.
     reading: Option<(usize, usize)>,
     has_reader: bool,
+    /// Whether another call has been turned away by the reader, and must hear of its end.
+    pub reader_is_awaited: bool,
     /// Pieces that the program has borrowed; a batch at the front may be borrowed in part.
     lent: Vec<Piece>,
     front_is_lent: bool,
     charged: u32,
     backlog: usize,
     window: u32,
-    max_message: u64,
+    pub max_message: u64,
     /// The buffers and credits that are free again, for the connection to take.
     pub freed_slots: Vec<u32>,
     pub freed_credits: u32,
@@ -77,6 +79,7 @@ impl Inbox {
             collecting: false,
             reading: None,
             has_reader: false,
+            reader_is_awaited: false,
             lent: Vec::new(),
             front_is_lent: false,
             charged: 0,
@@ -86,6 +89,12 @@ impl Inbox {
             freed_slots: Vec::new(),
             freed_credits: 0,
         }
+    }
+
+    /// Whether the next message to arrive may go straight to a reader.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty() && !self.has_reader
     }
 
     /// Whether a whole message is waiting.
@@ -187,26 +196,25 @@ impl Inbox {
     /// Frees everything.
     pub fn clear(&mut self) {
         self.release();
+        self.drop_all();
+    }
+
+    /// Frees all that is not on loan.
+    fn drop_all(&mut self) {
         self.settled = 0;
         self.drop_unfinished();
     }
 
     /// The length of the next message, once it is whole.
     #[inline]
-    pub fn peek(&mut self) -> Result<Option<usize>> {
-        if self.has_reader {
-            return Ok(None);
-        }
-        if self.settled == 0 {
-            self.collect()?;
-            return Ok(None);
-        }
-        let front = &self.pieces[0];
-        Ok(Some(match front.shape {
+    pub fn peek(&mut self) -> Option<usize> {
+        self.reader_is_awaited |= self.has_reader;
+        let front = self.pieces.front().filter(|_| self.settled > 0 && !self.has_reader)?;
+        Some(match front.shape {
             Shape::Start(len) => len,
             Shape::Batch(cursor) => cursor.peek(&front.bytes).len(),
             Shape::More => unreachable!("only a reader leaves a message without its start"),
-        }))
+        })
     }
 
     /// Copies out the next message and returns its length, or `None` if it is not all here yet.
@@ -235,6 +243,7 @@ impl Inbox {
         can_wait: bool,
     ) -> Result<Option<usize>> {
         if self.has_reader && !reader.has_turn {
+            self.reader_is_awaited = true;
             return Ok(None);
         }
         if self.reading.is_none() {
@@ -242,7 +251,7 @@ impl Inbox {
             let streams = can_wait && !self.collecting;
             let len = match self.pieces[0].shape {
                 Shape::Start(len) if streams && len <= buffer.len() => len,
-                _ => match self.peek()? {
+                _ => match self.peek() {
                     Some(len) => len,
                     None => return Ok(None),
                 },
@@ -288,7 +297,7 @@ impl Inbox {
     pub fn stop_reading(&mut self, buffer: &[u8], reader: &mut Reader) -> Result<()> {
         (self.has_reader, reader.has_turn) = (false, false);
         let Some((len, filled)) = self.reading.take() else { return Ok(()) };
-        let bytes = Received::copy_of(&buffer[..filled]).inspect_err(|_| self.clear())?;
+        let bytes = Received::copy_of(&buffer[..filled]).inspect_err(|_| self.drop_all())?;
         let piece = Piece { bytes, shape: Shape::Start(len), charged: false };
         self.backlog += piece.cost();
         self.pieces.push_front(piece);
@@ -306,7 +315,7 @@ impl Inbox {
         let most_pieces = (self.window - Credits::threshold(self.window)) as usize;
         let mut count = 0;
         while count < limit && self.lent.len() < most_pieces {
-            let Some(len) = self.peek()? else { break };
+            let Some(len) = self.peek() else { break };
             let Some(message) = self.pieces[0].whole_message() else {
                 if count > 0 {
                     break;
@@ -354,10 +363,11 @@ impl Inbox {
         Ok(())
     }
 
-    /// Lets an unfinished message at the front go on arriving. Below half a window it can anyway.
+    /// Lets an unfinished message that nobody is reading go on arriving. It stays in its buffers
+    /// only while the sender keeps the credits that it is assured of.
     #[inline]
-    pub fn collect(&mut self) -> Result<()> {
-        if self.settled == 0 && !self.has_reader && self.charged >= Credits::threshold(self.window) {
+    pub fn collect(&mut self, credits: &Credits) -> Result<()> {
+        if self.settled == 0 && !self.has_reader && credits.is_due(self.charged + self.freed_credits) {
             self.spill(usize::MAX)?;
         }
         Ok(())

@@ -102,11 +102,10 @@ impl End {
     fn poll(&mut self) {
         let Some(frame) = self.arrived.pop_front() else { return };
         let header = Header::parse(&frame).unwrap();
-        self.credits.earn(header.credits).unwrap();
+        self.credits.take(header.credits, header.kind != Kind::Credit).unwrap();
         if header.kind == Kind::Credit {
             self.posted += 1;
         } else {
-            self.credits.charge().unwrap();
             self.inbox.push_frame(header, frame[Header::LEN..].to_vec().into()).unwrap();
         }
     }
@@ -120,12 +119,14 @@ impl End {
             Step::Read => {
                 let len = self.inbox.read(&mut self.buffer, &mut self.reader, true).unwrap();
                 self.received.extend(len.map(|len| self.buffer[..len].to_vec()));
+                self.inbox.collect(&self.credits).unwrap();
             }
             Step::GiveUpReading if self.reader.has_turn() => {
                 self.inbox.stop_reading(&self.buffer, &mut self.reader).unwrap()
             }
             Step::Borrow if !self.inbox.has_loan() => {
                 self.inbox.lend(3, |message| self.received.push(message.view(&()).to_vec())).unwrap();
+                self.inbox.collect(&self.credits).unwrap();
             }
             Step::Release => self.inbox.release(),
             Step::Spill => self.inbox.spill(usize::MAX).unwrap(),
@@ -208,7 +209,7 @@ proptest! {
                 break;
             }
         }
-        while let Some(len) = inbox.peek().unwrap() {
+        while let Some(len) = inbox.peek() {
             prop_assert_eq!(inbox.read(&mut buffer, &mut Reader::default(), false), Ok(Some(len)));
         }
     }
@@ -230,10 +231,10 @@ fn a_length_is_told_only_for_a_whole_message() {
     let mut inbox = Inbox::new(32, u64::MAX);
     let start = |value| Header { kind: Kind::Message, credits: 0, value };
     inbox.push_frame(start(1 << 40), Received::from(vec![1; FRAME])).unwrap();
-    assert_eq!(inbox.peek(), Ok(None));
+    assert_eq!(inbox.peek(), None);
     assert_eq!(inbox.read(&mut [0; 8], &mut Reader::default(), true), Ok(None));
     inbox.push_frame(start(2), Received::from(vec![2, 2])).unwrap();
-    assert_eq!(inbox.peek(), Ok(Some(2)));
+    assert_eq!(inbox.peek(), Some(2));
 }
 
 #[test]

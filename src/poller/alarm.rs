@@ -91,9 +91,11 @@ impl Alarm {
     }
 
     /// Sets the descriptor to what a wait has left behind.
-    pub fn publish(&self, has_work: bool, timer: Option<Instant>) -> Result<()> {
+    pub fn publish(&self, has_work: bool, timed_out: bool, timer: Option<Instant>) -> Result<()> {
         let (Some(exported), mut state) = (self.exported.get(), self.state.lock()) else { return Ok(()) };
         if has_work || !state.woken.is_empty() {
+            // After a timeout, an edge-triggered loop comes back only for a new edge.
+            state.is_ringing &= !timed_out;
             self.ring(&mut state);
             return Ok(());
         }

@@ -107,7 +107,8 @@ impl<T: Copy + Send + 'static> Poller<T> {
     }
 
     /// Limits a member's events, for instance to stop reading while its replies are held up.
-    /// [`CONNECTED`](Events::CONNECTED) and [`CLOSED`](Events::CLOSED) are always reported.
+    /// [`CONNECTED`](Events::CONNECTED) and [`CLOSED`](Events::CLOSED) are always reported, and
+    /// once the peer is gone all are, so that nothing is closed unread.
     pub fn watch(&self, member: &impl Pollable, interest: Events) -> Result<()> {
         let shared = self.0.get()?;
         let id = shared.roster.lock().set_interest(member.member()?.0.signal(), interest)?;
@@ -155,7 +156,7 @@ impl<T: Copy + Send + 'static> Poller<T> {
         });
         if alarm.is_exported() {
             let roster = roster.lock();
-            alarm.publish(roster.has_hot(), roster.next_timer())?;
+            alarm.publish(roster.has_hot(), matches!(count, Ok(None)), roster.next_timer())?;
         }
         count?.ok_or_else(|| error!(TimedOut, "there was no event in time"))
     }

@@ -156,10 +156,9 @@ impl<T> Entry<T> {
                 Effort::BeforeSleep(now)
             }
             Heat::IdleSince(_) => effort,
-            // Its timers wait until it has been idle once; a connection in use needs none.
             _ => {
                 self.heat = Heat::IdleSince(now);
-                Effort::Quick
+                effort
             }
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use once_cell::sync::OnceCell;
 
 use super::{Machine, Path, QpAddress, QpState, check_routable};
-use crate::device::{Event, Gid, Port, Route, Sink};
+use crate::device::{Event, Gid, LinkLayer, Port, Route, Sink};
 use crate::domain::DomainCore;
 use crate::error::{During, Result};
 use crate::memory::{Slots, pinning_error};
@@ -94,7 +94,10 @@ impl Endpoint {
         let spare = if settings.plain { 0 } else { Credits::SPARE_BUFFERS };
         let window = settings.recv_depth.unwrap_or(Self::DEFAULT_WINDOW);
         let window = window.min(srq.as_ref().map_or(deepest.saturating_sub(spare), |srq| srq.depth));
-        let window = window.max(*Greeting::WINDOWS.start());
+        let mut window = window.max(*Greeting::WINDOWS.start());
+        // iWARP does not retry, so a frame that finds the queue empty ends its connection.
+        let share = srq.as_ref().filter(|_| port.link == LinkLayer::Iwarp && !settings.plain);
+        let share = share.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
         let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
@@ -110,11 +113,15 @@ impl Endpoint {
         let routes = [cq.key(), qp.key()].map(|key| device.events.route(key, sink.clone()));
         let receives = match srq {
             Some(srq) => {
-                // Credits stop a framed peer at the limit. This only catches one that ignores them.
-                let framed_slack = 4 * window as usize * (payload as usize + size_of::<Arrival>());
-                let limit =
-                    settings.backlog_limit.saturating_add(if settings.plain { 0 } else { framed_slack });
-                Receives::Shared(srq.admit(&qp, &alerts, limit))
+                let burst = |buffers: u32| buffers as usize * (payload as usize + 4 * size_of::<Arrival>());
+                // What the buffers hold is no backlog. Credits bound a framed peer, so its limit
+                // only catches one that ignores them.
+                let limit = if settings.plain {
+                    settings.backlog_limit.max(burst(srq.depth))
+                } else {
+                    burst(4 * window)
+                };
+                Receives::Shared(srq.admit(&qp, &alerts, limit, share))
             }
             None if recv_depth == 0 => Receives::None,
             None => {
@@ -198,14 +205,15 @@ impl Endpoint {
     }
 }
 
-/// Verbs has no query for the inline limit, so this steps down until the device agrees.
+/// Verbs has no query for the inline limit, so this steps down until the device agrees. Any failure
+/// may be that refusal, as some providers give it no errno.
 fn create_with_most_inline(domain: &DomainCore, mut shape: QpShape<'_>) -> Result<Arc<Qp>> {
     const STEPS: [u32; 8] =
         [(64 << 10) + Header::LEN as u32, (16 << 10) + Header::LEN as u32, 220, 128, 96, 64, 32, 0];
     let refused = &domain.port.device.refused_inline;
     let wanted = shape.inline;
     let mut too_large = refused.load(Ordering::Relaxed);
-    let mut cause = std::io::ErrorKind::InvalidInput.into();
+    let mut cause = std::io::Error::from(std::io::ErrorKind::InvalidInput);
     for step in STEPS {
         shape.inline = step.min(wanted);
         if shape.inline >= too_large {
@@ -216,10 +224,9 @@ fn create_with_most_inline(domain: &DomainCore, mut shape: QpShape<'_>) -> Resul
                 refused.fetch_min(too_large, Ordering::Relaxed);
                 return Ok(qp);
             }
+            // Memory may be short only for now, so that says nothing of the limit.
+            Err(failure) if failure.raw_os_error() == Some(libc::ENOMEM) => cause = failure,
             Err(failure) => (cause, too_large) = (failure, shape.inline),
-        }
-        if cause.raw_os_error() != Some(libc::EINVAL) {
-            break;
         }
     }
     Err(pinning_error(cause, "a queue pair", None))

@@ -11,7 +11,7 @@ use crate::error::{Result, ensure, error};
 use crate::options::{Options, Settings};
 use crate::qp::{Endpoint, Path, QpAddress, QpState};
 use crate::verbs::{QpKind, ThisProcess};
-use crate::wait::{Signal, Timeout};
+use crate::wait::Signal;
 
 /// A queue pair that is not connected yet. Give its [`address`](Self::address) to the peer by any
 /// means, and [`connect`](Self::connect) it to the peer's.
@@ -114,7 +114,7 @@ impl QueuePair {
         let ends = Ends { address: None, gid: peer.gid.into(), own_gid: unconnected.gid.address };
         let peer = Peer { ends, is_connector: false, private_data: Vec::new(), srq_number: 0 };
         let conn = Conn::live(Session::new(endpoint, Link::Manual, peer));
-        conn.established(Timeout::Forever)?;
+        conn.core()?.finish_handshake()?;
         Ok(conn)
     }
 }

@@ -14,14 +14,14 @@ use crate::error::{During, Result};
 use crate::options::{Options, Settings, Setup};
 use crate::qp::{Endpoint, Receives, check_routable};
 use crate::verbs::QpKind;
-use crate::wait::{Effort, Signal, Timeout};
+use crate::wait::{Effort, Signal};
 
 impl Conn {
     /// Connects to `"host:port"` or `"[IPv6]:port"`. While nothing listens there, it tries again
     /// until the connect timeout. A framed connection has carried a message each way by the time it returns.
     pub fn connect(address: &str, options: &Options) -> Result<Self> {
         let conn = Self::start_connect(address, options)?;
-        conn.established(Timeout::Forever)?;
+        conn.core()?.finish_handshake()?;
         Ok(conn)
     }
 

@@ -11,6 +11,7 @@ use super::by_cm::CmRequest;
 use super::by_tcp::TcpRequest;
 use super::connect::own_offer;
 use super::offer::{Offer, Step, encode_refusal};
+use crate::Domain;
 use crate::conn::{Conn, Ends, Session};
 use crate::device::Port;
 use crate::error::{Error, ErrorKind, Result, error};
@@ -18,7 +19,6 @@ use crate::options::Settings;
 use crate::qp::Endpoint;
 use crate::verbs::{QpKind, ThisProcess};
 use crate::wait::Signal;
-use crate::{Domain, Timeout};
 
 /// The way back to a caller.
 pub enum Caller {
@@ -104,7 +104,7 @@ impl Request {
     /// Accepts, and waits for the handshake. `private_data` replaces the listener's.
     pub fn accept(self, private_data: Option<&[u8]>) -> Result<Conn> {
         let conn = self.start_accept(private_data)?;
-        conn.established(Timeout::Forever)?;
+        conn.core()?.finish_handshake()?;
         Ok(conn)
     }
 

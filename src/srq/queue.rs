@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::mailbox::{Arrival, Mailbox};
 use crate::device::{Event, Route, Sink};
 use crate::domain::DomainCore;
-use crate::error::{During, Error, Result, error};
+use crate::error::{During, Error, Result, ensure, error};
 use crate::memory::{Received, Slots, pinning_error};
 use crate::message::{Greeting, Header};
 use crate::options::Settings;
@@ -36,6 +36,7 @@ struct State {
     completions: Completions,
     /// Buffers in mailboxes and inboxes.
     lent: u32,
+    promised: u32,
     mailboxes: FxHashMap<u32, Mailbox>,
     retired: VecDeque<Retired>,
     failure: Option<Error>,
@@ -63,7 +64,8 @@ impl SharedQueue {
         chain.fill();
         srq.post(&mut chain).during("posting the shared receive buffers")?;
         let (completions, mailboxes, retired) = (Completions::new(), FxHashMap::default(), VecDeque::new());
-        let state = Mutex::new(State { chain, completions, lent: 0, mailboxes, retired, failure: None });
+        let state =
+            Mutex::new(State { chain, completions, lent: 0, promised: 0, mailboxes, retired, failure: None });
         let queue = Arc::new_cyclic(|this: &Weak<Self>| Self {
             _routes: [srq.key(), srq.cq.key()].map(|key| device.events.route(key, this.clone())),
             xrc: settings.xrc,
@@ -79,12 +81,39 @@ impl SharedQueue {
         Ok(queue)
     }
 
-    pub fn admit(self: Arc<Self>, qp: &Arc<Qp>, alerts: &Arc<Alerts>, backlog_limit: usize) -> Tenant {
+    pub fn admit(
+        self: Arc<Self>,
+        qp: &Arc<Qp>,
+        alerts: &Arc<Alerts>,
+        backlog_limit: usize,
+        share: Option<Share>,
+    ) -> Tenant {
         self.state
             .lock()
             .mailboxes
             .insert(qp.number, Mailbox::new(qp.clone(), alerts.clone(), backlog_limit));
-        Tenant { queue: self, number: qp.number }
+        Tenant { queue: self, number: qp.number, _share: share }
+    }
+
+    /// Promises a window and `spare` more buffers. The window shrinks as the queue fills up.
+    pub fn reserve(self: &Arc<Self>, window: &mut u32, spare: u32) -> Result<Share> {
+        let mut state = self.state.lock();
+        let left = self.depth - self.batch() - state.promised;
+        *window = (left / 8).clamp(*Greeting::WINDOWS.start(), *window);
+        let buffers = *window + spare;
+        ensure!(
+            buffers <= left,
+            NoMemory,
+            "on iWARP each connection needs {buffers} of the SRQ's buffers; raise its recv_depth"
+        );
+        state.promised += buffers;
+        Ok(Share(self.clone(), buffers))
+    }
+
+    /// How many free buffers may wait to be posted together.
+    #[inline]
+    fn batch(&self) -> u32 {
+        self.depth / 16
     }
 
     pub fn available(&self) -> u32 {
@@ -98,8 +127,8 @@ impl SharedQueue {
         while total <= self.depth as usize {
             let count =
                 self.srq.cq.poll(&mut state.completions).unwrap_or_else(|cause| state.fail(cause.into()));
-            for index in 0..count {
-                self.deliver(state, state.completions.get(index));
+            while let Some(completion) = state.completions.next() {
+                self.deliver(state, completion);
             }
             total += count;
             if count < Completions::LEN {
@@ -132,7 +161,7 @@ impl SharedQueue {
     /// Posts the free buffers once they make a batch. Until then, most of the queue is posted.
     #[inline]
     fn restock(&self, state: &mut State) {
-        if state.chain.len() > self.depth / 16
+        if state.chain.len() > self.batch()
             && let Err(cause) = self.srq.post(&mut state.chain)
         {
             state.fail(Error::from(cause).during("posting the shared receive buffers"));
@@ -195,6 +224,16 @@ impl Sink for Undertaker {
 pub struct Tenant {
     pub queue: Arc<SharedQueue>,
     number: u32,
+    _share: Option<Share>,
+}
+
+/// Buffers that are promised to one connection.
+pub struct Share(Arc<SharedQueue>, u32);
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.state.lock().promised -= self.1;
+    }
 }
 
 impl Tenant {

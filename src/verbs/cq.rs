@@ -90,12 +90,14 @@ impl Cq {
         status(unsafe { arm(self.raw.ptr(), 0) })
     }
 
-    /// Fills the start of `batch`, and returns how much of it.
-    #[inline]
+    /// Replaces what is in `batch`, and returns how many it has.
+    #[inline(always)]
     pub fn poll(&self, batch: &mut Completions) -> io::Result<usize> {
         // SAFETY: a live queue, and room for that many entries.
-        let count = unsafe { (self.poll)(self.raw.ptr(), Completions::LEN as c_int, batch.0.as_mut_ptr()) };
-        usize::try_from(count).map_err(|_| io::Error::other("the completion queue is broken"))
+        let count =
+            unsafe { (self.poll)(self.raw.ptr(), Completions::LEN as c_int, batch.entries.as_mut_ptr()) };
+        (batch.next, batch.len) = (0, count);
+        usize::try_from(count).map_err(|_| io::ErrorKind::Other.into())
     }
 }
 
@@ -108,19 +110,23 @@ impl Drop for Cq {
     }
 }
 
-/// Room for the results of one poll.
-pub struct Completions(Box<[ibv_wc; Self::LEN]>);
+/// The results of one poll that have not been taken yet.
+pub struct Completions {
+    entries: [ibv_wc; Self::LEN],
+    next: c_int,
+    len: c_int,
+}
 
 impl Completions {
     pub const LEN: usize = 16;
 
     pub fn new() -> Self {
-        Self(Box::new(std::array::from_fn(|_| ibv_wc::blank())))
+        Self { entries: std::array::from_fn(|_| ibv_wc::blank()), next: 0, len: 0 }
     }
 
-    #[inline]
-    pub fn get(&self, index: usize) -> Completion {
-        let entry = &self.0[index % Self::LEN];
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Completion> {
+        let entry = (self.next < self.len).then(|| &self.entries[self.next as usize % Self::LEN])?;
         let outcome = if entry.status != ibv_wc_status::IBV_WC_SUCCESS {
             Err(Status(entry.status))
         } else {
@@ -129,7 +135,18 @@ impl Completions {
             let immediate = u32::from_be(unsafe { entry.imm_data_invalidated_rkey_union.imm_data });
             Ok((entry.byte_len, notifies.then_some(immediate)))
         };
-        Completion { id: entry.wr_id, qp_number: entry.qp_num, outcome }
+        Some(Completion { id: entry.wr_id, qp_number: entry.qp_num, outcome })
+    }
+
+    /// Takes the one that was peeked at.
+    #[inline(always)]
+    pub fn skip(&mut self) {
+        self.next += 1;
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Completion> {
+        self.peek().inspect(|_| self.skip())
     }
 }
 

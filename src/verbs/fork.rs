@@ -4,17 +4,41 @@
 //! So it neither uses nor destroys anything inherited, and starts its own process-wide state.
 
 use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
 use std::sync::Once;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use crate::error::{Result, ensure};
 
 /// How many forks lie between the first process and this one.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
+/// A bit for each descriptor that a child closes, up to the kernel's default ceiling, and the words in use.
+static PRIVATE_FDS: [AtomicU64; (1 << 20) / 64] = [const { AtomicU64::new(0) }; (1 << 20) / 64];
+static PRIVATE_WORDS: AtomicUsize = AtomicUsize::new(0);
+
 extern "C" fn enter_child() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
+    for (index, word) in PRIVATE_FDS.iter().enumerate().take(PRIVATE_WORDS.load(Ordering::SeqCst)) {
+        let bits = word.swap(0, Ordering::SeqCst);
+        for bit in (0..64).filter(|bit| bits >> bit & 1 != 0) {
+            // SAFETY: its owner is inherited, so this process neither uses nor drops it.
+            unsafe { libc::close((index * 64 + bit) as libc::c_int) };
+        }
+    }
+}
+
+/// Says whether forked children close a descriptor. One that kept a connection's socket or channel
+/// open would hide the parent's death from the peer.
+pub fn keep_from_children(fd: BorrowedFd<'_>, is_kept: bool) {
+    let (index, bit) = (fd.as_raw_fd() as usize / 64, 1 << (fd.as_raw_fd() % 64));
+    let Some(word) = PRIVATE_FDS.get(index) else { return };
+    PRIVATE_WORDS.fetch_max(index + 1, Ordering::SeqCst);
+    match is_kept {
+        true => word.fetch_or(bit, Ordering::SeqCst),
+        false => word.fetch_and(!bit, Ordering::SeqCst),
+    };
 }
 
 /// A value that only the process that made it can use or drop.

@@ -20,7 +20,7 @@ use std::ptr::NonNull;
 pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute};
 pub use context::{AsyncEvent, Context};
 pub use cq::{Completion, CompletionChannel, Completions, Cq, Status};
-pub use fork::{PerProcess, ThisProcess};
+pub use fork::{PerProcess, ThisProcess, keep_from_children};
 pub use pd::{Mr, Pd};
 pub use provider::Provider;
 pub use qp::{Qp, QpKind, QpShape};
@@ -54,13 +54,17 @@ impl<T> Raw<T> {
 }
 
 /// Reads a status under each convention that providers use: an errno, its negative, or -1 and errno.
-#[inline]
+#[inline(always)]
 fn status(code: libc::c_int) -> io::Result<()> {
-    match code {
-        0 => Ok(()),
-        -1 => Err(io::Error::last_os_error()),
-        _ => Err(io::Error::from_raw_os_error(code.saturating_abs())),
+    #[cold]
+    fn cause(code: libc::c_int) -> io::Error {
+        if code == -1 {
+            io::Error::last_os_error()
+        } else {
+            io::Error::from_raw_os_error(code.saturating_abs())
+        }
     }
+    if code == 0 { Ok(()) } else { Err(cause(code)) }
 }
 
 /// Reads the status of a fetch from a non-blocking event channel: whether there was an event.

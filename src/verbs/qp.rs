@@ -93,7 +93,7 @@ impl Qp {
     }
 
     /// Posts and empties the chain. A failure comes with the number of requests that were not posted.
-    #[inline]
+    #[inline(always)]
     pub fn post_send(&self, chain: &mut SendChain) -> Result<(), (io::Error, usize)> {
         // SAFETY: a live queue pair and a well-formed list. The device checks registered buffers
         // against their keys, and the chain's user keeps inline ones alive until now.

@@ -68,7 +68,7 @@ pub struct SendChain {
 impl SendChain {
     /// A header and a payload.
     pub const GATHER: usize = 2;
-    const CAPACITY: usize = 16;
+    pub const CAPACITY: usize = 16;
 
     /// `remote_srq` is where an XRC sender's requests go; other queue pairs ignore it.
     pub fn new(remote_srq: u32) -> Self {
@@ -137,7 +137,7 @@ impl SendChain {
         unsafe { (*last).request.send_flags |= ibv_send_flags::IBV_SEND_SIGNALED.0 };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn submit(
         &mut self,
         post: impl FnOnce(*mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
@@ -146,10 +146,12 @@ impl SendChain {
         assert!(len > 0);
         let first = self.entries.at(0).cast();
         let mut bad = first;
-        status(post(first, &mut bad)).map_err(|cause| {
-            let posted = (0..len).position(|index| self.entries.at(index).cast() == bad).unwrap_or(0);
-            (cause, len - posted)
-        })
+        status(post(first, &mut bad)).map_err(|cause| (cause, len - self.position(bad).min(len)))
+    }
+
+    #[cold]
+    fn position(&self, request: *mut ibv_send_wr) -> usize {
+        (0..Self::CAPACITY).position(|index| self.entries.at(index).cast() == request).unwrap_or(0)
     }
 }
 

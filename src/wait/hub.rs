@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,7 @@ use rustix::event::{EventfdFlags, Timespec, eventfd};
 
 use super::Signal;
 use crate::error::{During, Result};
-use crate::verbs::PerProcess;
+use crate::verbs::{PerProcess, keep_from_children};
 
 /// Something that acts when its descriptor is ready. It runs on any waiter's thread, and must not block.
 pub trait Source: Send + Sync {
@@ -35,6 +35,9 @@ pub struct Hub {
     turns: Mutex<Turns>,
     /// The address of the signal whose waiter is blocked in epoll, or zero.
     blocked_leader: AtomicUsize,
+    /// The signals that have observers, which an interrupt cannot tell without a lock. It rings the bell instead.
+    pub(super) observed: Mutex<HashMap<usize, Weak<Signal>>>,
+    has_interrupt: AtomicBool,
     born: Instant,
     /// When the set was last served, in nanoseconds since `born`.
     served: AtomicU64,
@@ -65,6 +68,8 @@ impl Hub {
             next_token: AtomicU64::new(BELL + 1),
             turns: Mutex::default(),
             blocked_leader: AtomicUsize::new(0),
+            observed: Mutex::default(),
+            has_interrupt: AtomicBool::new(false),
             born: Instant::now(),
             served: AtomicU64::new(0),
         })
@@ -73,6 +78,12 @@ impl Hub {
     /// Readable while the set needs serving.
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.epoll.as_fd()
+    }
+
+    /// The last multiple of `step` up to `time`, on a clock that the whole process shares.
+    pub fn align(&self, time: Instant, step: Duration) -> Instant {
+        let since_birth = time.saturating_duration_since(self.born).as_nanos() as u64;
+        time - Duration::from_nanos(since_birth.checked_rem(step.as_nanos() as u64).unwrap_or(0))
     }
 
     /// Calls `source` whenever `file` has these events, for as long as the result lives.
@@ -84,6 +95,7 @@ impl Hub {
     ) -> Result<Watch<F>> {
         let token = self.next_token.fetch_add(1, Relaxed);
         self.sources.lock().insert(token, source);
+        keep_from_children(file.as_fd(), true);
         let watch = Watch { hub: self, token, file };
         epoll::add(&self.epoll, &watch.file, EventData::new_u64(token), events)
             .during("watching a descriptor")?;
@@ -150,17 +162,37 @@ impl Hub {
             let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
             match source {
                 Some(source) => source.ready(),
-                None if token == BELL => drop(rustix::io::read(&self.bell, &mut [0; 8])),
+                None if token == BELL => self.answer_bell(),
                 None => {}
             }
         }
     }
 
-    /// Safe in a signal handler.
+    fn answer_bell(&self) {
+        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        if self.has_interrupt.swap(false, SeqCst) {
+            let observed: Vec<_> = self.observed.lock().values().filter_map(Weak::upgrade).collect();
+            observed
+                .iter()
+                .filter(|signal| signal.is_interrupted())
+                .for_each(|signal| signal.tell_observer());
+        }
+    }
+
+    /// Safe in a signal handler, as is the next.
     pub(super) fn wake_if_leading(&self, signal: &Signal) {
         if self.blocked_leader.load(SeqCst) == ptr::from_ref(signal).addr() {
-            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+            self.ring_bell();
         }
+    }
+
+    pub(super) fn announce_interrupt(&self) {
+        self.has_interrupt.store(true, SeqCst);
+        self.ring_bell();
+    }
+
+    fn ring_bell(&self) {
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
     }
 }
 
@@ -186,7 +218,7 @@ impl Drop for Turn<'_> {
     }
 }
 
-/// A file in the hub's set. It leaves the set before it is closed, as a forked child may keep it open.
+/// A file in the hub's set. It leaves the set before it is closed, as a child may hold it for a moment.
 pub struct Watch<F: AsFd> {
     hub: &'static Hub,
     token: u64,
@@ -203,6 +235,7 @@ impl<F: AsFd> Watch<F> {
 impl<F: AsFd> Drop for Watch<F> {
     fn drop(&mut self) {
         let _ = epoll::delete(&self.hub.epoll, &self.file);
+        keep_from_children(self.file.as_fd(), false);
         self.hub.sources.lock().remove(&self.token);
     }
 }

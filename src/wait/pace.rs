@@ -77,8 +77,7 @@ pub fn until<T>(
     mut attempt: impl FnMut(Effort) -> Result<Attempt<T>>,
 ) -> Result<Option<T>> {
     let mut effort = Effort::Quick;
-    let mut quick_tries =
-        if timeout == Timeout::NOW || spin.is_zero() || CROWDED.load(Relaxed) { 0 } else { QUICK_TRIES };
+    let mut quick_tries = if may_spin(timeout, spin) { QUICK_TRIES } else { 0 };
     let mut moved = false;
     let mut clock = None;
     loop {
@@ -104,6 +103,18 @@ pub fn until<T>(
             _ => (effort, quick_tries) = clock.tick(signal, std::mem::take(&mut moved)),
         }
     }
+}
+
+/// Counts a try at the usual case of a call, and says whether another is worth it before [`until`].
+#[inline(always)]
+pub fn spins_on(tries: &mut u32, timeout: Timeout, spin: Duration) -> bool {
+    *tries += 1;
+    *tries < 4 * QUICK_TRIES && (*tries > 1 || may_spin(timeout, spin))
+}
+
+#[inline(always)]
+fn may_spin(timeout: Timeout, spin: Duration) -> bool {
+    timeout != Timeout::NOW && !spin.is_zero() && !CROWDED.load(Relaxed)
 }
 
 /// Attempts between two looks at the clock.
@@ -143,7 +154,7 @@ impl Clock {
         if idle >= self.spin && !self.expired {
             return (Effort::BeforeSleep(now), 0);
         }
-        signal.hub.serve(now, SERVE_INTERVAL.min(self.spin * 16));
+        signal.hub.serve(now, SERVE_INTERVAL.min(self.spin.saturating_mul(16)));
         if !self.expired && (idle >= YIELD_AFTER || CROWDED.load(Relaxed)) {
             std::thread::yield_now();
             CROWDED.store(now.elapsed() > LONE_YIELD, Relaxed);

@@ -60,6 +60,7 @@ impl Signal {
     pub fn interrupt(&self) {
         self.interrupted.store(true, Relaxed);
         self.wake_waiters();
+        self.hub.announce_interrupt();
     }
 
     #[inline]
@@ -74,14 +75,16 @@ impl Signal {
     }
 
     /// Has `observer` called at each notification, unless there is one already.
-    pub fn forward(&self, observer: impl Fn() + Send + 'static) -> Result<()> {
+    pub fn forward(self: &Arc<Self>, observer: impl Fn() + Send + 'static) -> Result<()> {
         let mut current = self.observer.lock();
         ensure!(current.is_none(), Invalid, "the handle is in a poller already; remove it from there first");
         *current = Some(Box::new(observer));
+        self.hub.observed.lock().insert(Arc::as_ptr(self).addr(), Arc::downgrade(self));
         Ok(())
     }
 
-    pub fn stop_forwarding(&self) {
+    pub fn stop_forwarding(self: &Arc<Self>) {
+        self.hub.observed.lock().remove(&Arc::as_ptr(self).addr());
         let observer = self.observer.lock().take();
         drop(observer);
     }

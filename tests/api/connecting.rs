@@ -140,3 +140,11 @@ fn xrc_is_one_way_or_refused_by_name() {
         fails(server.peek(WAIT), Closed, "");
     }
 }
+
+#[test]
+fn a_handshake_that_timed_out_is_final() {
+    let (_silent, address) = listen(&options());
+    let hasty = Options { connect_timeout: BRIEF, ..options() };
+    fails(Conn::connect(&address, &hasty), TimedOut, "no answer");
+    fails(Conn::start_connect(&address, &hasty).unwrap().established(WAIT), Unreachable, "no answer");
+}

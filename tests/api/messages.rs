@@ -174,3 +174,27 @@ fn threads_share_a_connection_and_shutdown_wakes_them() {
         a.shutdown();
     });
 }
+
+#[test]
+fn two_receivers_each_get_whole_messages() {
+    let (sender, receiver) = pair(&Options { keepalive: None, spin: Default::default(), ..options() });
+    for _ in 0..30 {
+        let take = || receiver.recv(&mut vec![0; 1 << 17], WAIT).unwrap();
+        let (lens, ()) = both(
+            || both(take, take),
+            || assert_eq!(sender.send_batch(&[vec![1; 1 << 17], vec![2]], WAIT), Ok(2)),
+        );
+        assert_eq!(lens.0 + lens.1, (1 << 17) + 1);
+    }
+}
+
+#[test]
+fn a_panic_is_no_orderly_close() {
+    let (doomed, peer) = pair(&options());
+    let panicked = std::thread::spawn(move || {
+        let _held = doomed;
+        std::panic::resume_unwind(Box::new(()))
+    });
+    assert!(panicked.join().is_err());
+    fails(peer.peek(WAIT), Lost, "");
+}

@@ -103,3 +103,21 @@ fn its_descriptor_loses_no_wake_up() {
         },
     );
 }
+
+#[test]
+fn room_is_reported_to_a_send_that_gave_up_behind_posted_work() {
+    let ((sender, receiver), poller) = (pair(&options()), poller());
+    poller.add(&sender, 1).unwrap();
+    sender.post([(0, Op::Send { data: Arc::<[u8]>::from(vec![0; 2 << 20]).into() })]).unwrap();
+    fails(sender.send(b"x", Timeout::NOW), TimedOut, "");
+    both(|| receive(&receiver).unwrap(), || expect(&poller, 1, Events::WRITABLE));
+}
+
+#[test]
+fn an_idle_member_that_is_shut_down_is_reported() {
+    let ((listener, _), poller) = (listen(&options()), poller());
+    poller.add(&listener, 1).unwrap();
+    fails(poller.wait(&mut Vec::new(), 1, BRIEF), TimedOut, "");
+    listener.shutdown();
+    expect(&poller, 1, Events::CLOSED);
+}

@@ -69,3 +69,10 @@ fn buffers_come_back_from_connections_closed_unread() {
     }
     assert_eq!(srq.available(), Ok(DEPTH));
 }
+
+#[test]
+fn the_buffers_themselves_are_no_backlog() {
+    let (listener, address) = listen(&Options { backlog_limit: 0, ..server_options(&plain()).0 });
+    let (client, served) = join(&listener, &address, &plain());
+    (0..3).for_each(|seed| echo(&client, &served, seed));
+}

@@ -100,6 +100,19 @@ fn all_work_after_a_bad_key_reports_that_cause() {
 }
 
 #[test]
+fn work_before_a_failure_has_succeeded() {
+    let (conn, target) = pair(&options());
+    let region = target.domain().unwrap().alloc(64, Access::all()).unwrap();
+    let (address, len, rkey) = region.remote().parts();
+    let add = |at| Op::FetchAdd { at, offset: 0, add: 1 };
+    let ops = [add(region.remote()), add(region.remote()), add(Remote::new(address, len, rkey ^ 0x5a5a5a))];
+    assert_eq!(conn.post((0..).zip(ops)), Ok(3));
+    let outcomes = poll(&conn, 3);
+    assert_eq!(outcomes[..2], [0, 1].map(|tag| Outcome::Completed { tag, result: Ok(tag) }));
+    assert!(matches!(outcomes[2], Outcome::Completed { tag: 2, result: Err(_) }));
+}
+
+#[test]
 fn a_closed_region_is_out_of_reach() {
     let (conn, target) = pair(&options());
     let remote = target.domain().unwrap().alloc(64, Access::READ).unwrap().remote();
