@@ -34,7 +34,8 @@ pub enum rdk_event_kind {
     RDK_EVENT_WRITABLE = 8,
     /// `rdk_poll` has completions. Reported for as long as it has.
     RDK_EVENT_COMPLETION = 16,
-    /// It is over and has nothing else to report; `rdk_peek` tells why. Reported until it is closed or removed.
+    /// It is over, and has no other event that is watched; `rdk_peek` tells why. Reported until it is
+    /// closed or removed.
     RDK_EVENT_CLOSED = 32,
 }
 
@@ -98,8 +99,9 @@ pub unsafe extern "C" fn rdk_poller_add_listener(
 }
 
 /// Limits a connection's events to these `RDK_EVENT_*` flags, for instance to stop reading while
-/// its replies are held up. At first all are reported, and again once the peer is gone, so that
-/// nothing is closed unread. CONNECTED and CLOSED always are.
+/// its replies are held up. At first all are reported. Without READABLE, a blocked send takes in
+/// no backlog, so the peer is held up. CONNECTED and CLOSED are always reported, and messages that
+/// were not watched for can still be received after CLOSED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_watch(
     poller: *mut rdk_poller,

@@ -207,6 +207,10 @@ impl Member for Core {
         &self.signal
     }
 
+    fn leave(&self) {
+        let _ = self.with(|session| session.sending.is_paused = false);
+    }
+
     fn poll(&self, effort: Effort, interest: Events) -> Attempt<Events> {
         let mut phase = self.phase.lock();
         let session = match &mut *phase {
@@ -218,6 +222,7 @@ impl Member for Core {
                     .map_or(Attempt::Done(Events::CLOSED), |idle| idle.map_or(Attempt::Busy, Attempt::Idle));
             }
         };
+        session.sending.is_paused = !interest.contains(Events::READABLE);
         let advanced = session.advance(effort);
         let mut events = session.events(interest);
         if session.stage == Stage::Open && self.announces.load(Relaxed) {
@@ -239,8 +244,6 @@ impl Session {
         {
             self.fail(cause);
         }
-        // Nothing more will come to end a pause, and what has come must not be closed unread.
-        let interest = if self.end.is_some() { Events::all() } else { interest };
         let mut events = Events::empty();
         events.set(Events::READABLE, self.inbox.has_message());
         events.set(Events::COMPLETION, self.transfers.has_outcomes());

@@ -21,6 +21,8 @@ pub struct Sending {
     pub wanted: usize,
     /// The same for a send that has given up, until a poller has told of the room.
     promised: usize,
+    /// The program has told its poller that it is not reading, so the peer is to be held up too.
+    pub is_paused: bool,
     /// A message of several frames is under way, and whether another sender waits for its end.
     is_taken: bool,
     is_awaited: bool,
@@ -39,6 +41,7 @@ impl Sending {
             data_until: 0,
             wanted: 0,
             promised: 0,
+            is_paused: false,
             is_taken: false,
             is_awaited: false,
             reserved: None,
@@ -436,7 +439,8 @@ impl Session {
             (false, Receives::Own { .. }) => self.sends.awaits_completion(),
             (false, _) => false,
         };
-        let limit = if is_held_up { self.endpoint.settings.backlog_limit } else { 0 };
+        let limit =
+            if is_held_up && !self.sending.is_paused { self.endpoint.settings.backlog_limit } else { 0 };
         // Short of memory the pieces stay where they are, which only holds the peer up.
         if let Err(cause) = self.inbox.spill(limit) {
             log::warn!("keeping a backlog: {cause}");

@@ -32,7 +32,7 @@ bitflags::bitflags! {
         const WRITABLE = 8;
         /// Polling the connection gives outcomes. Reported for as long as it does.
         const COMPLETION = 16;
-        /// It is over and has nothing else to report. Reported until it is closed or removed.
+        /// It is over, and has no other event that is watched. Reported until it is closed or removed.
         const CLOSED = 32;
     }
 }
@@ -43,6 +43,9 @@ pub trait Member: Send + Sync {
 
     /// Advances it, and gives its events if there are any.
     fn poll(&self, effort: Effort, interest: Events) -> Attempt<Events>;
+
+    /// Tells it that its poller has let it go.
+    fn leave(&self) {}
 
     /// Whether polling finds news sooner than its signal brings it.
     fn is_worth_spinning_on(&self) -> bool {
@@ -107,8 +110,8 @@ impl<T: Copy + Send + 'static> Poller<T> {
     }
 
     /// Limits a member's events, for instance to stop reading while its replies are held up.
-    /// [`CONNECTED`](Events::CONNECTED) and [`CLOSED`](Events::CLOSED) are always reported, and
-    /// once the peer is gone all are, so that nothing is closed unread.
+    /// [`CONNECTED`](Events::CONNECTED) and [`CLOSED`](Events::CLOSED) are always reported.
+    /// Without [`READABLE`](Events::READABLE), a blocked send takes in no backlog, so the peer is held up.
     pub fn watch(&self, member: &impl Pollable, interest: Events) -> Result<()> {
         let shared = self.0.get()?;
         let id = shared.roster.lock().set_interest(member.member()?.0.signal(), interest)?;
@@ -178,7 +181,10 @@ impl<T: Copy + Send + 'static> Poller<T> {
 
 impl<T> Drop for Shared<T> {
     fn drop(&mut self) {
-        self.roster.get_mut().members().for_each(|member| member.signal().stop_forwarding());
+        self.roster.get_mut().members().for_each(|member| {
+            member.signal().stop_forwarding();
+            member.leave();
+        });
     }
 }
 
@@ -192,7 +198,7 @@ impl<T> Drop for Seat<T> {
     fn drop(&mut self) {
         if let Some(poller) = self.poller.upgrade() {
             let member = poller.roster.lock().remove(self.id);
-            drop(member);
+            member.inspect(|member| member.leave());
         }
     }
 }

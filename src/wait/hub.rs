@@ -39,7 +39,7 @@ pub struct Hub {
     pub(super) observed: Mutex<HashMap<usize, Weak<Signal>>>,
     has_interrupt: AtomicBool,
     born: Instant,
-    /// When the set was last served, in nanoseconds since `born`.
+    /// When the set was last served, as an `age`.
     served: AtomicU64,
 }
 
@@ -80,10 +80,14 @@ impl Hub {
         self.epoll.as_fd()
     }
 
+    /// A time as a number that fits an atomic: nanoseconds since the hub was made.
+    pub(super) fn age(&self, time: Instant) -> u64 {
+        time.saturating_duration_since(self.born).as_nanos() as u64
+    }
+
     /// The last multiple of `step` up to `time`, on a clock that the whole process shares.
     pub fn align(&self, time: Instant, step: Duration) -> Instant {
-        let since_birth = time.saturating_duration_since(self.born).as_nanos() as u64;
-        time - Duration::from_nanos(since_birth.checked_rem(step.as_nanos() as u64).unwrap_or(0))
+        time - Duration::from_nanos(self.age(time).checked_rem(step.as_nanos() as u64).unwrap_or(0))
     }
 
     /// Calls `source` whenever `file` has these events, for as long as the result lives.
@@ -104,7 +108,7 @@ impl Hub {
 
     /// Passes on the events that are there, unless that was done within `interval` or is being done.
     pub fn serve(&self, now: Instant, interval: Duration) {
-        let now = now.saturating_duration_since(self.born).as_nanos() as u64;
+        let now = self.age(now);
         if now.saturating_sub(self.served.load(Relaxed)) < interval.as_nanos() as u64 {
             return;
         }

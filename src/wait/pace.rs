@@ -1,7 +1,7 @@
 //! The loop behind every blocking call: try, spin, yield, sleep, give up.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Signal;
@@ -129,6 +129,24 @@ const LONE_YIELD: Duration = Duration::from_nanos(1200);
 /// Whether waiters share their cores, so that spinning only keeps the answer from coming.
 static CROWDED: AtomicBool = AtomicBool::new(false);
 
+/// Yields, and learns from how long that took who else wants the core.
+fn offer_core(age: u64, now: Instant) {
+    /// A yield this long has given a whole time slice to a stranger. A sleeper would have been woken
+    /// sooner, so for a while waiters spin and sleep without yielding.
+    const COSTLY_YIELD: Duration = Duration::from_micros(700);
+    const PAUSE_NANOS: u64 = 200_000_000;
+    static LAST_COSTLY: AtomicU64 = AtomicU64::new(u64::MAX / 2);
+    if age.wrapping_sub(LAST_COSTLY.load(Relaxed)) < PAUSE_NANOS {
+        return;
+    }
+    std::thread::yield_now();
+    let away = now.elapsed();
+    CROWDED.store(away > LONE_YIELD && away < COSTLY_YIELD, Relaxed);
+    if away >= COSTLY_YIELD {
+        LAST_COSTLY.store(age, Relaxed);
+    }
+}
+
 struct Clock {
     deadline: Option<Instant>,
     spin: Duration,
@@ -156,8 +174,7 @@ impl Clock {
         }
         signal.hub.serve(now, SERVE_INTERVAL.min(self.spin.saturating_mul(16)));
         if !self.expired && (idle >= YIELD_AFTER || CROWDED.load(Relaxed)) {
-            std::thread::yield_now();
-            CROWDED.store(now.elapsed() > LONE_YIELD, Relaxed);
+            offer_core(signal.hub.age(now), now);
         }
         (Effort::Timers(now), if self.expired || CROWDED.load(Relaxed) { 0 } else { QUICK_TRIES })
     }
