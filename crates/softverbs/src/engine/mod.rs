@@ -133,7 +133,13 @@ impl Nic {
     ) -> Result<bool, E> {
         let link = &mut self.fabric.links[id];
         self.chores |= id == LOOPBACK;
-        Ok(!link.has_backlog() && link.writer.write(head, extension, |span| fill(&self.keys, span))?)
+        Ok(!link.has_backlog()
+            && link.writer.write(
+                head,
+                extension,
+                #[inline(always)]
+                |span| fill(&self.keys, span),
+            )?)
     }
 
     /// Sends a notice on a link, at once or when there is room.

@@ -1,17 +1,19 @@
 //! Moves work along: reads the links, and hands each record and receipt to whom it concerns.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rdma_sys::ibv_event_type;
 
-use super::Engine;
+use super::{Engine, Nic};
 use crate::fabric::link::Attention;
-use crate::fabric::wire::{self, Pause, flag, kind};
+use crate::fabric::wire::{self, Pause, kind};
 use crate::fabric::{LOOPBACK, LinkId};
 use crate::qp;
 use crate::report::explain;
 use crate::shm::ring::Record;
+use crate::verbs::cq::Completion;
 use crate::verbs::table::Id;
 
 /// Counts the program's polls. Written under the lock; the progress thread reads it without.
@@ -28,15 +30,70 @@ const STALLED: u32 = 1 << 13;
 
 impl Engine {
     /// Does what can be done for every other process.
+    #[inline(never)]
     pub fn pump(&mut self) {
-        self.pump_peers(WHOLE_RING, |_| false);
+        for index in 0..self.nic.fabric.peers.len() {
+            self.pump_link(self.nic.fabric.peers[index]);
+        }
     }
 
-    /// Like [`Self::pump`], but leaves records that CQ `cq` has no use for yet.
+    /// Like [`Self::pump`], but leaves records that CQ `cq` has no use for yet. Receives that are next in that
+    /// CQ go straight to `put`; gives how many did.
     #[inline(always)]
-    pub fn pump_for_poll(&mut self, cq: Id, wanted: usize) {
-        POLLS.store(POLLS.load(Relaxed) + 1, Relaxed);
-        self.pump_peers(POLL_BUDGET, |engine| engine.nic.cqs[cq].len() >= wanted);
+    pub fn pump_for_poll(&mut self, cq: Id, wanted: usize, mut put: impl FnMut(usize, Completion)) -> usize {
+        let polls = POLLS.load(Relaxed) + 1;
+        POLLS.store(polls, Relaxed);
+        let (mut index, mut taken) = (0, 0);
+        while let Some(&id) = self.nic.fabric.peers.get(index) {
+            index += 1;
+            let link = &self.nic.fabric.links[id];
+            let awaited = link.awaited;
+            if link.reader.has_record() {
+                taken = self.skim(id, cq, taken..wanted, &mut put);
+            } else {
+                link.reader.anticipate();
+            }
+            // Receipts cost a cache miss, which should seldom delay a message.
+            if awaited && (taken == 0 || polls % 16 == 0) {
+                self.check_receipts(id);
+            }
+        }
+        taken
+    }
+
+    /// Fills the positions `room` of a poll from a link that has a record. Gives the first still empty.
+    #[inline(never)]
+    fn skim(
+        &mut self,
+        id: LinkId,
+        cq: Id,
+        room: Range<usize>,
+        put: &mut impl FnMut(usize, Completion),
+    ) -> usize {
+        let mut taken = room.start;
+        let Nic { fabric, cqs, srqs, keys, .. } = &mut self.nic;
+        let link = &mut fabric.links[id];
+        if cqs[cq].is_idle() {
+            // SAFETY: the record is used only in this turn of the loop.
+            while let (true, Ok(Some((record, end)))) = (taken < room.end, unsafe { link.reader.peek() })
+                && let Some(qp) =
+                    self.qps.get_mut(wire::index_of(record.head.to)).filter(|qp| qp.recv_cq == Some(cq))
+                && let Some(completion) = qp.receive_in_lane(srqs, keys, &record)
+            {
+                link.take(&record, end);
+                put(taken, completion);
+                taken += 1;
+                if taken % 4 == 2 {
+                    link.reader.read_ahead();
+                }
+            }
+        }
+        if taken == room.start {
+            self.drain(id, POLL_BUDGET, Some((cq, room.len())));
+        } else {
+            link.give_receipts();
+        }
+        taken
     }
 
     /// The program is about to sleep, so from now on peers must wake the progress thread.
@@ -51,25 +108,18 @@ impl Engine {
         self.pump();
     }
 
-    #[inline(always)]
-    fn pump_peers(&mut self, budget: u32, enough: impl Fn(&Self) -> bool) {
-        let mut index = 0;
-        while let Some(&id) = self.nic.fabric.peers.get(index) {
-            self.pump_link(id, budget, &enough);
-            index += 1;
+    fn pump_link(&mut self, id: LinkId) {
+        if self.nic.fabric.links[id].reader.has_record() {
+            self.drain(id, WHOLE_RING, None);
+        }
+        if self.nic.fabric.links[id].awaited {
+            self.check_receipts(id);
         }
     }
 
-    #[inline(always)]
-    fn pump_link(&mut self, id: LinkId, budget: u32, enough: impl Fn(&Self) -> bool) {
-        let mut link = &mut self.nic.fabric.links[id];
-        if link.reader.has_record() {
-            self.drain(id, budget, enough);
-            link = &mut self.nic.fabric.links[id];
-        }
-        if !link.awaited {
-            return;
-        }
+    #[inline(never)]
+    fn check_receipts(&mut self, id: LinkId) {
+        let link = &mut self.nic.fabric.links[id];
         if link.has_news() {
             return self.serve_waiting(id);
         }
@@ -81,12 +131,13 @@ impl Engine {
         }
     }
 
-    #[inline(always)]
-    fn drain(&mut self, id: LinkId, budget: u32, enough: impl Fn(&Self) -> bool) {
-        for _ in 0..budget {
+    /// Executes up to `budget` records, or until a CQ has as many completions as `enough` says.
+    #[inline(never)]
+    fn drain(&mut self, id: LinkId, budget: u32, enough: Option<(Id, usize)>) {
+        for count in 0..budget {
             let link = &mut self.nic.fabric.links[id];
             // SAFETY: links are removed only by `lose_link`, which no record's handler calls.
-            let record = match unsafe { link.reader.next() } {
+            let (record, end) = match unsafe { link.reader.peek() } {
                 Ok(Some(record)) => record,
                 Ok(None) => break,
                 Err(_) => {
@@ -94,19 +145,20 @@ impl Engine {
                     break;
                 }
             };
-            link.wake_owed |= record.head.flags & flag::WAKE != 0;
+            link.take(&record, end);
+            if count % 4 == 1 {
+                link.reader.read_ahead();
+            }
             self.dispatch(id, &record);
             if record.head.len > 1024 {
                 // The writer may be waiting for this space to go on with a long message.
                 self.nic.fabric.links[id].reader.free();
             }
-            if enough(self) {
+            if enough.is_some_and(|(cq, wanted)| self.nic.cqs[cq].len() >= wanted) {
                 break;
             }
         }
-        let link = &mut self.nic.fabric.links[id];
-        link.stalled = 0;
-        link.give_receipts();
+        self.nic.fabric.links[id].give_receipts();
     }
 
     #[inline(always)]
@@ -151,7 +203,7 @@ impl Engine {
     #[cold]
     pub fn do_chores(&mut self) {
         while std::mem::take(&mut self.nic.chores) {
-            self.pump_link(LOOPBACK, WHOLE_RING, |_| false);
+            self.pump_link(LOOPBACK);
             self.nic.chores |= self.nic.fabric.links[LOOPBACK].reader.has_record();
             if std::mem::take(&mut self.nic.overran) {
                 let overrun = |cq: Option<Id>| cq.is_some_and(|cq| self.nic.cqs[cq].has_overrun());
@@ -168,7 +220,7 @@ impl Engine {
 
     /// A peer process is gone. What it sent before still counts.
     pub(super) fn lose_link(&mut self, id: LinkId) {
-        self.pump_link(id, WHOLE_RING, |_| false);
+        self.pump_link(id);
         for qp in self.qps.select(|qp| qp.uses(id)) {
             self.qps[qp].lose_link(&mut self.nic, id);
         }

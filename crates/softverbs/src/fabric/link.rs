@@ -9,10 +9,10 @@ use std::sync::atomic::compiler_fence;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::SendFlags;
 
-use super::wire::Head;
+use super::wire::{Head, flag};
 use crate::shm::Span;
 use crate::shm::heap::HeapView;
-use crate::shm::ring::{Reader, Writer};
+use crate::shm::ring::{Reader, Record, Writer};
 
 /// How closely a process watches a ring. A writer rings the doorbell if that is less than its record needs.
 ///
@@ -47,7 +47,7 @@ pub struct Link {
     /// The position after the last request that only the peer's progress thread may be there to execute.
     pub one_sided: u64,
     /// The peer asked to be woken for a receipt that has not been given yet.
-    pub wake_owed: bool,
+    wake_owed: bool,
     pub broken: bool,
     /// None for a process's link to itself.
     pub(super) socket: Option<OwnedFd>,
@@ -154,9 +154,17 @@ impl Link {
         self.alert(Attention::Polling);
     }
 
+    /// Moves past a record that was peeked at.
+    #[inline(always)]
+    pub fn take(&mut self, record: &Record<'_>, end: u64) {
+        self.reader.take(end);
+        self.wake_owed |= record.head.flags & flag::WAKE != 0;
+    }
+
     /// Tells the peer what has been read and, unless notices about it are still to be sent, executed.
     #[inline(always)]
     pub fn give_receipts(&mut self) {
+        (self.stalled, self.writer.streaming) = (0, false);
         self.reader.free();
         if !self.has_backlog() {
             self.reader.settle(self.notices);

@@ -21,7 +21,7 @@ use crate::verbs::receive::SgeList;
 
 const RETRY_FOR_EVER: u8 = 7;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Sent {
     wr_id: u64,
     /// The link's position after the request's last record. A read or an atomic has the maximum here: no
@@ -79,21 +79,18 @@ pub(super) fn status_name(status: ibv_wc_status::Type) -> &'static str {
 
 impl Qp {
     #[inline(always)]
-    fn summary(&self, request: &Request<'_>, end: u64) -> Sent {
+    pub(super) fn summary(&self, request: &Request<'_>) -> Sent {
         let (opcode, signalled) = (request.completion_opcode(), self.signals(request));
-        Sent { wr_id: request.wr.wr_id, end, seq: self.sq.seq, len: request.len as u32, opcode, signalled }
+        let end = if request.fetches() { u64::MAX } else { 0 };
+        Sent { wr_id: request.wr.wr_id, end, seq: self.sq.seq, len: request.len() as u32, opcode, signalled }
     }
 
-    /// The request's last record has been written.
+    /// A request's last record has been written.
     #[inline(always)]
-    pub(super) fn note_sent(&mut self, nic: &mut Nic, link: LinkId, request: &Request<'_>) {
-        let sent = self.summary(
-            request,
-            if request.fetches() { u64::MAX } else { nic.fabric.links[link].writer.position() },
-        );
-        self.sq.sent.push_back(sent);
-        self.sq.seq = self.sq.seq.wrapping_add(1);
-        if sent.signalled || request.fetches() {
+    pub(super) fn note_sent(&mut self, nic: &mut Nic, link: LinkId, sent: Sent) {
+        self.sq.sent.push(Sent { end: sent.end | nic.fabric.links[link].writer.position(), ..sent });
+        self.sq.seq = sent.seq.wrapping_add(1);
+        if sent.signalled || sent.end != 0 {
             self.sq.signalled += u32::from(sent.signalled);
             self.wait_for(nic, link);
         }
@@ -102,7 +99,7 @@ impl Qp {
     /// Ends a request that needs nothing of the peer, and has none before it.
     #[inline(always)]
     pub(super) fn end_now(&mut self, nic: &mut Nic, request: &Request<'_>) -> Issued {
-        self.end(nic, self.summary(request, 0), IBV_WC_SUCCESS);
+        self.end(nic, self.summary(request), IBV_WC_SUCCESS);
         Ok(true)
     }
 
@@ -129,12 +126,12 @@ impl Qp {
     /// Ends the oldest request, whether or not it has left, and gives its `wr_id`.
     #[inline(always)]
     fn end_oldest(&mut self, nic: &mut Nic, status: ibv_wc_status::Type) -> Option<u64> {
-        let sent = match self.sq.sent.pop_front() {
+        let sent = match self.sq.sent.pop() {
             Some(sent) => {
                 self.sq.signalled -= u32::from(sent.signalled);
                 sent
             }
-            None => self.sq.queued.pop_front().map(|queued| self.summary(&queued.request(), 0))?,
+            None => self.sq.queued.pop_front().map(|queued| self.summary(&queued.request()))?,
         };
         self.end(nic, sent, status);
         Some(sent.wr_id)
@@ -142,8 +139,10 @@ impl Qp {
 
     #[inline(always)]
     fn retire_while(&mut self, nic: &mut Nic, executed: impl Fn(&Sent) -> bool) {
-        while self.sq.sent.front().is_some_and(&executed) {
-            self.end_oldest(nic, IBV_WC_SUCCESS);
+        while let Some(&sent) = self.sq.sent.front().filter(|sent| executed(sent)) {
+            self.sq.sent.pop();
+            self.sq.signalled -= u32::from(sent.signalled);
+            self.end(nic, sent, IBV_WC_SUCCESS);
         }
     }
 

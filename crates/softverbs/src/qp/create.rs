@@ -5,6 +5,7 @@ use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
 use super::Qp;
+use super::lanes::Lanes;
 use super::request::WR_ATOMIC_WRITE;
 use super::respond::Responder;
 use super::transmit::SendQueue;
@@ -185,6 +186,7 @@ impl Engine {
                 ..ReceiveQueue::default()
             },
             responder: Responder::default(),
+            lanes: Lanes::default(),
             raw,
             kind,
             service,

@@ -84,27 +84,27 @@ impl Qp {
         link: LinkId,
         request: &Request<'_>,
     ) -> Option<Issued> {
-        if self.service != flag::RC || self.sq.offset > 0 || request.len == 0 {
+        if self.service != flag::RC || self.sq.offset > 0 || request.len() == 0 {
             return None;
         }
         let right = match request.wr.opcode {
             IBV_WR_RDMA_READ => access::REMOTE_READ,
             IBV_WR_RDMA_WRITE => access::REMOTE_WRITE,
             _ if request.is_atomic() => access::REMOTE_ATOMIC,
-            _ if request.is_send() && request.len >= WORTH_PLACING.into() => {
+            _ if request.is_send() && request.len() >= WORTH_PLACING.into() => {
                 return self.place(nic, link, request);
             }
             _ => return None,
         };
         let (addr, key) = request.target();
         if !self.sq.sent.is_empty() {
-            Visit::new(&nic.fabric.links[link], self)?.reach(key, right, addr, request.len)?;
+            Visit::new(&nic.fabric.links[link], self)?.reach(key, right, addr, request.len())?;
             if !self.is_drained(nic) {
                 return Some(Ok(false));
             }
         }
         let visit = Visit::new(&nic.fabric.links[link], self)?;
-        let memory = visit.reach(key, right, addr, request.len)?;
+        let memory = visit.reach(key, right, addr, request.len())?;
         let done = if right == access::REMOTE_WRITE {
             request.gather_in_order(&nic.keys, self.pd, memory)
         } else if right == access::REMOTE_READ {
@@ -134,13 +134,13 @@ impl Qp {
             .heap
             .board()
             .offer(visit.qp, ticket)
-            .filter(|buffer| request.len <= buffer.length.into())?;
-        let memory = visit.reach(buffer.lkey, access::LOCAL_WRITE, buffer.addr, request.len)?;
+            .filter(|buffer| request.len() <= buffer.length.into())?;
+        let memory = visit.reach(buffer.lkey, access::LOCAL_WRITE, buffer.addr, request.len())?;
         if let Err(why) = request.gather(&nic.keys, self.pd, 0, memory) {
             return Some(Err(Failure::of_local_key(why)));
         }
         drop(visit);
-        let extension = Extension { operand: ticket, total: request.len as u32, ..Extension::default() };
+        let extension = Extension { operand: ticket, total: request.len() as u32, ..Extension::default() };
         if nic.write(link, self.last_head(request, kind::PLACED), Some(&extension), |_, _| Ok::<_, ()>(()))
             != Ok(true)
         {
@@ -149,7 +149,7 @@ impl Qp {
         }
         nic.fabric.links[link].alert(Attention::Polling);
         self.sq.receives_used += 1;
-        self.note_sent(nic, link, request);
+        self.note_sent(nic, link, self.summary(request));
         Some(Ok(true))
     }
 

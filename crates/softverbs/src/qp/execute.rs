@@ -43,38 +43,14 @@ fn invalid(why: impl Into<Box<str>>) -> Refusal {
 }
 
 impl Qp {
-    #[inline(always)]
     pub(super) fn execute(
         &mut self,
         nic: &mut Nic,
         link: LinkId,
         record: &Record<'_>,
     ) -> Result<(), Refusal> {
-        let head = &record.head;
-        self.admit(nic, head).map_err(Refusal::Pause)?;
-        let plain =
-            head.kind == kind::SEND && head.flags & (flag::EXTENDED | flag::INVALIDATE | flag::SERVICE) == 0;
-        if !(plain
-            && head.len <= 256
-            && self.responder.has_heard
-            && self.responder.replies.is_empty()
-            && self.responder.inbound.is_none())
-        {
-            return self.execute_any(nic, link, record);
-        }
-        let inbound = self.take_receive(nic, self.srq)?;
-        if let Err(failure) = self.fill(nic, &inbound, 0, record.payload, head.len) {
-            self.responder.inbound = Some(inbound);
-            return Err(failure.into());
-        }
-        self.responder.seq = head.seq.wrapping_add(1);
-        self.deliver(nic, &inbound, head, self.receipt(head, IBV_WC_RECV, head.len));
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn execute_any(&mut self, nic: &mut Nic, link: LinkId, record: &Record<'_>) -> Result<(), Refusal> {
         let (head, extension) = (&record.head, record.extension());
+        self.admit(nic, head).map_err(Refusal::Pause)?;
         if !std::mem::replace(&mut self.responder.has_heard, true) {
             self.hear_first(nic);
         }
@@ -106,6 +82,7 @@ impl Qp {
 
     #[cold]
     fn hear_first(&mut self, nic: &mut Nic) {
+        self.plan_lanes(nic);
         if self.state == ibv_qp_state::IBV_QPS_RTR && self.service != flag::UD {
             self.raise(nic, ibv_event_type::IBV_EVENT_COMM_EST);
         }

@@ -5,6 +5,7 @@ mod complete;
 mod create;
 mod direct;
 mod execute;
+mod lanes;
 mod masks;
 mod modify;
 mod post;
@@ -15,6 +16,7 @@ mod transmit;
 use std::time::Instant;
 
 pub use create::{extend, send_op_of};
+use lanes::Lanes;
 pub use masks::mask;
 use rdma_sys::ibv_qp_state::{IBV_QPS_ERR, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QPS_SQE};
 use rdma_sys::*;
@@ -41,6 +43,7 @@ pub struct Qp {
     pub sq: SendQueue,
     rq: ReceiveQueue,
     responder: Responder,
+    lanes: Lanes,
     pub raw: Owned<ibv_qp_ex>,
     kind: ibv_qp_type::Type,
     /// One of `flag`'s services.
@@ -143,6 +146,7 @@ impl Qp {
         }
         self.retire(nic);
         self.state = IBV_QPS_ERR;
+        self.plan_lanes(nic);
         self.stop_responding(nic);
         self.flush_sends(nic);
         self.flush_receives(nic);

@@ -90,6 +90,7 @@ impl Qp {
                 if !self.responder.gate_open {
                     self.open_gate(nic);
                 }
+                self.plan_lanes(nic);
                 self.replay(nic);
                 self.advance(nic);
             }
@@ -129,6 +130,7 @@ impl Qp {
         self.responder = Responder::default();
         self.attr = ibv_qp_attr { cap: self.attr.cap, ..zeroed() };
         (self.state, self.peer, self.path) = (IBV_QPS_RESET, 0, Err(Pause::NoQp.why()));
+        self.plan_lanes(nic);
     }
 }
 

@@ -15,10 +15,7 @@ use crate::fabric::wire::flag;
 impl Qp {
     #[inline(always)]
     pub fn post_send(&mut self, nic: &mut Nic, request: &Request<'_>) -> Result {
-        if !self.send_small(nic, request) {
-            self.post_any(nic, request)?;
-        }
-        Ok(())
+        if self.post_in_lane(nic, request) { Ok(()) } else { self.post_any(nic, &{ *request }) }
     }
 
     #[inline(never)]
@@ -72,11 +69,11 @@ impl Qp {
         );
         if request.is_inline() {
             ensure!(!request.fetches(), EINVAL, "a read or an atomic cannot be inline");
-            let (len, max) = (request.len, cap.max_inline_data);
+            let (len, max) = (request.len(), cap.max_inline_data);
             ensure!(len <= max.into(), EINVAL, "{len} bytes are inline, and max_inline_data is {max}");
         }
         if request.is_atomic() || request.wr.opcode == WR_ATOMIC_WRITE {
-            ensure!(request.len == 8, EINVAL, "an atomic needs 8 bytes of buffer, not {}", request.len);
+            ensure!(request.len() == 8, EINVAL, "an atomic needs 8 bytes of buffer, not {}", request.len());
         } else if request.fetches() && count > 1 {
             let max = nic.devices[usize::from(self.device)].max_read_sge();
             ensure!(count <= max as usize, EINVAL, "num_sge is {count}, and max_sge_rd is {max}");

@@ -15,7 +15,6 @@ use crate::verbs::table::{Id, Table};
 pub struct Request<'a> {
     pub(super) wr: &'a ibv_send_wr,
     pub(super) list: &'a [ibv_sge],
-    pub(super) len: u64,
 }
 
 /// Reads a field of one of the request's unions.
@@ -35,7 +34,18 @@ impl<'a> Request<'a> {
     /// If the request is inline, the memory that `list` names is readable for `'a`.
     #[inline(always)]
     pub unsafe fn new(wr: &'a ibv_send_wr, list: &'a [ibv_sge]) -> Self {
-        Self { wr, list, len: total_len(list) }
+        Self { wr, list }
+    }
+
+    /// The same request, if its list has `N` entries, with the compiler knowing that.
+    #[inline(always)]
+    pub(super) fn with_entries<const N: usize>(&self) -> Option<Self> {
+        <&[ibv_sge; N]>::try_from(self.list).ok().map(|list| Self { wr: self.wr, list })
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> u64 {
+        total_len(self.list)
     }
 
     field! {
@@ -137,6 +147,18 @@ impl<'a> Request<'a> {
         keys.reach(Asker::local(pd, access::LOCAL_READ), lkey, addr, len as u64)
     }
 
+    /// [`Self::gather`] of all the bytes, for the lanes: None on any failure.
+    #[inline(always)]
+    pub(super) fn gather_whole(&self, keys: &Table<Key>, pd: Id, to: Span<'_>) -> Option<()> {
+        let mut offset = 0;
+        for &ibv_sge { addr, length, lkey } in self.list {
+            to.get(offset, length as usize)?
+                .copy_from(self.source(keys, pd, lkey, addr, length as usize).ok()?);
+            offset += length as usize;
+        }
+        Some(())
+    }
+
     /// Like [`Self::gather`] of all the bytes, with the last of them landing last.
     #[inline(always)]
     pub(super) fn gather_in_order(&self, keys: &Table<Key>, pd: Id, to: Span<'_>) -> Result<(), Denied> {
@@ -179,10 +201,10 @@ impl Queued {
     pub fn new(request: &Request<'_>, keys: &Table<Key>) -> Self {
         let (mut list, mut inline) = (copy_list(request.list), Vec::new());
         if request.is_inline() {
-            inline.resize(request.len as usize, 0);
+            inline.resize(request.len() as usize, 0);
             request.gather(keys, 0, 0, Span::of_mut(&mut inline)).expect("inline data needs no key");
             list =
-                copy_list(&[ibv_sge { addr: inline.as_ptr() as u64, length: request.len as u32, lkey: 0 }]);
+                copy_list(&[ibv_sge { addr: inline.as_ptr() as u64, length: request.len() as u32, lkey: 0 }]);
         }
         Self { wr: copy(request.wr), list, _inline: inline, not_before: None, doomed: false }
     }

@@ -77,6 +77,12 @@ impl From<Box<Failure>> for Refusal {
 }
 
 impl Responder {
+    /// No earlier request is unfinished.
+    #[inline(always)]
+    pub fn is_clear(&self) -> bool {
+        self.parked.is_none() && self.inbound.is_none() && self.replies.is_empty()
+    }
+
     pub fn uses(&self, link: LinkId) -> bool {
         self.parked.as_ref().is_some_and(|parked| parked.link == link)
             || self.replies.iter().any(|it| it.link == link)
@@ -118,6 +124,11 @@ pub fn send_pause(nic: &mut Nic, link: LinkId, request: &Head, pause: Pause) {
 impl Qp {
     #[inline(always)]
     pub fn on_request(&mut self, nic: &mut Nic, link: LinkId, record: &Record<'_>) {
+        if let Some(cq) = self.recv_cq
+            && let Some(completion) = self.receive_in_lane(&mut nic.srqs, &nic.keys, record)
+        {
+            return nic.complete(cq, completion, false);
+        }
         if let Some(parked) = &mut self.responder.parked
             && parked.is_from(link, &record.head)
         {

@@ -17,8 +17,9 @@ use crate::fabric::link::Attention;
 use crate::fabric::wire::{self, Extension, Head, Pause, flag, kind};
 use crate::report::explain;
 use crate::shm::Span;
-use crate::shm::ring::{BODY, CHUNK};
+use crate::shm::ring::CHUNK;
 use crate::verbs::address::GRH_LEN;
+use crate::verbs::fifo::Fifo;
 use crate::verbs::keys::{Asker, Denied, access};
 use crate::verbs::receive::copy_list;
 
@@ -34,7 +35,7 @@ pub struct SendQueue {
     /// The value of `ended` at the last completion.
     pub(super) reported: u32,
     /// Requests that have left and are not yet known to be executed, and how many of them are signalled.
-    pub(super) sent: VecDeque<Sent>,
+    pub(super) sent: Fifo<Sent>,
     pub(super) signalled: u32,
     /// Where the answers to the reads and atomics among them go.
     pub(super) landings: VecDeque<Landing>,
@@ -92,47 +93,7 @@ impl Qp {
 
     #[inline(always)]
     pub(super) fn head(&self, kind: u8, flags: u8) -> Head {
-        let to = self.peer | self.attr.path_mtu << wire::MTU_SHIFT;
-        let flags = flags | self.service | if self.attr.rnr_retry == 0 { flag::NO_RNR_RETRY } else { 0 };
-        Head { to, from: self.address | self.limited, seq: self.sq.seq, len: 0, imm: 0, kind, flags }
-    }
-
-    /// The commonest request, a plain send that fits a cell, with nothing in its way. False for any other,
-    /// and for one that has any fault, which the general path then finds.
-    #[inline(always)]
-    pub(super) fn send_small(&mut self, nic: &mut Nic, request: &Request<'_>) -> bool {
-        const PLAIN: u32 = ibv_send_flags::IBV_SEND_INLINE.0 | ibv_send_flags::IBV_SEND_SIGNALED.0;
-        let cap = &self.attr.cap;
-        let longest = (BODY as u32)
-            .min(if request.is_inline() { cap.max_inline_data } else { u32::MAX })
-            .min(self.sq.max_len);
-        let plain = request.wr.opcode == IBV_WR_SEND
-            && request.len <= longest.into()
-            && request.wr.send_flags & !PLAIN == 0
-            && request.list.len() <= cap.max_send_sge as usize
-            && self.service == flag::RC
-            && self.can_send()
-            && self.sq.used() < cap.max_send_wr
-            && self.sq.is_clear()
-            && !nic.faults.any();
-        let (true, Ok(link)) = (plain, self.path) else { return false };
-        let wake = if self.signals(request) { flag::WAKE } else { 0 };
-        let head = Head { len: request.len as u32, ..self.head(kind::SEND, wake) };
-        if nic.write(
-            link,
-            head,
-            None,
-            #[inline(always)]
-            |keys, to| request.gather(keys, self.pd, 0, to),
-        ) != Ok(true)
-        {
-            return false;
-        }
-        nic.fabric.links[link].alert(Attention::Polling);
-        self.sq.posted = self.sq.posted.wrapping_add(1);
-        self.sq.receives_used += 1;
-        self.note_sent(nic, link, request);
-        true
+        Head { seq: self.sq.seq, kind, flags: self.lanes.head.flags | flags, ..self.lanes.head }
     }
 
     /// Ends what the peer has executed, and sends what can leave.
@@ -197,11 +158,12 @@ impl Qp {
     /// Starts or goes on with the oldest request that has not left.
     #[inline(always)]
     pub(super) fn issue(&mut self, nic: &mut Nic, request: &Request<'_>) -> Issued {
-        if request.len > self.sq.max_len.into() {
+        if request.len() > self.sq.max_len.into() {
             let limit = if self.service == flag::UD { "MTU" } else { "max_msg_sz" };
             let why = format!(
                 "the message has {} bytes, and the port's {limit} is {}",
-                request.len, self.sq.max_len
+                request.len(),
+                self.sq.max_len
             );
             return Err(Failure::new(IBV_WC_LOC_LEN_ERR, why));
         }
@@ -279,7 +241,7 @@ impl Qp {
             _ => kind::SEND,
         };
         let mut last = self.last_head(request, kind);
-        let mut extension = Extension { total: request.len as u32, ..Extension::default() };
+        let mut extension = Extension { total: request.len() as u32, ..Extension::default() };
         if kind != kind::SEND {
             (extension.addr, extension.key) = request.target();
         }
@@ -331,7 +293,7 @@ impl Qp {
             self.sq.landings.push_back(Landing { list: copy_list(request.list), filled: 0 });
         }
         self.sq.receives_used += u64::from(kind == kind::SEND || last.flags & flag::IMMEDIATE != 0);
-        self.note_sent(nic, link, request);
+        self.note_sent(nic, link, self.summary(request));
         Ok(true)
     }
 
@@ -363,7 +325,7 @@ impl Qp {
             return self.lose(nic, request, Pause::NoQp.why());
         };
         let grh = grh.as_ref().map_or(&[][..], |grh| grh);
-        let (to, len) = (wire::address(to_device, ud.remote_qpn), (grh.len() as u64 + request.len) as u32);
+        let (to, len) = (wire::address(to_device, ud.remote_qpn), (grh.len() as u64 + request.len()) as u32);
         let extension = Extension {
             key: if ud.remote_qkey & USE_OWN_QKEY == 0 { ud.remote_qkey } else { self.attr.qkey },
             operand: source_lid.into(),
@@ -373,7 +335,7 @@ impl Qp {
         };
         let fill = |keys: &_, to: Span<'_>| {
             to.part(0, grh.len()).copy_from(Span::of(grh));
-            request.gather(keys, self.pd, 0, to.part(grh.len(), request.len as usize))
+            request.gather(keys, self.pd, 0, to.part(grh.len(), request.len() as usize))
         };
         let head = Head { to, len, ..self.last_head(request, kind::DATAGRAM) };
         if !nic.write(link, head, Some(&extension), fill).map_err(Failure::of_local_key)? {

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rdma_sys::ibv_sge;
 
-use super::Mapping;
 use super::heap::Place;
+use super::{Mapping, prefetch};
 use crate::fabric::wire::{MAX_KEYS, MAX_QPS};
 
 /// How many of a queue pair's receives can be on offer at once.
@@ -149,6 +149,7 @@ impl Board {
     #[inline(always)]
     pub fn offer(&self, qp: u32, ticket: u64) -> Option<ibv_sge> {
         let entry = &self.offers[qp as usize][ticket as usize % OFFERS];
+        prefetch::<_, false>(&self.offers[qp as usize][(ticket as usize).wrapping_add(3) % OFFERS]);
         (entry.ticket.load(Acquire) == ticket).then(|| ibv_sge {
             addr: entry.addr.load(Relaxed),
             length: entry.length.load(Relaxed),

@@ -35,6 +35,22 @@ pub fn fence_everyone() {
     let _ = membarrier(MembarrierCommand::GlobalExpedited);
 }
 
+/// Starts to fetch a cache line that another core has, so that several misses overlap.
+#[inline(always)]
+fn prefetch<T, const TO_WRITE: bool>(line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and cannot fault.
+    unsafe {
+        if TO_WRITE {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        } else {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
+}
+
 /// A shared, writable mapping of part of a file.
 pub struct Mapping {
     start: NonNull<u8>,

@@ -14,12 +14,15 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::{Mapping, Span};
+use super::{Mapping, Span, prefetch};
 use crate::fabric::wire::{Extension, Head, flag};
 
 const CELLS: u64 = 1024;
 const BYTES: u64 = 256 << 10;
 const LINE: u64 = 64;
+/// How many cells ahead each end of a stream fetches.
+const WRITE_AHEAD: u64 = 16;
+const READ_AHEAD: u64 = 8;
 /// The largest payload that travels in the cell itself.
 pub const BODY: usize = 40;
 /// The largest payload of one record.
@@ -76,7 +79,12 @@ impl Cursor {
 
     #[inline(always)]
     fn cell(&self) -> &Cell {
-        &self.ring().cells[(self.cells % CELLS) as usize]
+        self.cell_ahead(0)
+    }
+
+    #[inline(always)]
+    fn cell_ahead(&self, count: u64) -> &Cell {
+        &self.ring().cells[((self.cells + count) % CELLS) as usize]
     }
 
     /// Never zero on the first lap, and never the same on two laps in a row.
@@ -85,7 +93,7 @@ impl Cursor {
         (self.cells / CELLS + 1) as u16
     }
 
-    /// The current cell's body. The caller picks the lifetime: see [`Reader::next`].
+    /// The current cell's body. The caller picks the lifetime: see [`Reader::peek`].
     #[inline(always)]
     fn body<'a>(&self) -> Span<'a> {
         // SAFETY: the body lies in the mapping.
@@ -115,13 +123,19 @@ pub fn open(file: impl AsFd, outgoing: usize, incoming: usize) -> rustix::io::Re
         let ring = mapping.span().part(index * size_of::<Ring>(), size_of::<Ring>()).start().cast();
         Cursor { ring, cells: 0, bytes: 0, _mapping: mapping.clone() }
     };
-    Ok((Writer { at: cursor(outgoing), freed_cells: 0, freed_bytes: 0 }, Reader { at: cursor(incoming) }))
+    Ok((
+        Writer { at: cursor(outgoing), freed_cells: 0, freed_bytes: 0, streaming: false },
+        Reader { at: cursor(incoming) },
+    ))
 }
 
 pub struct Writer {
     at: Cursor,
     freed_cells: u64,
     freed_bytes: u64,
+    /// Nothing has come back since the last record. Only then are cells fetched ahead: in an exchange that
+    /// would take from the reader the cell that it looks at next.
+    pub streaming: bool,
 }
 
 impl Writer {
@@ -147,13 +161,8 @@ impl Writer {
         }
         let (payload, end) = self.at.payload(&head);
         if self.exceeds(CELLS / 2, BYTES / 2, end) {
-            self.read_receipts();
-            if self.exceeds(CELLS, BYTES, end) {
-                return Ok(false);
-            }
-            if self.exceeds(CELLS / 2, BYTES / 2, end) {
-                head.flags |= flag::WAKE;
-            }
+            let Some(flags) = self.look_for_room(end) else { return Ok(false) };
+            head.flags |= flags;
         }
         fill(payload)?;
         if let Some(extension) = extension {
@@ -166,7 +175,18 @@ impl Writer {
         cell.head[2].store(last, Release);
         self.at.cells += 1;
         self.at.bytes = end;
+        if std::mem::replace(&mut self.streaming, true) {
+            prefetch::<_, true>(self.at.cell_ahead(WRITE_AHEAD));
+        }
         Ok(true)
+    }
+
+    /// The flags that a record which ends at byte `end` needs. None if it does not fit.
+    #[cold]
+    fn look_for_room(&mut self, end: u64) -> Option<u8> {
+        self.read_receipts();
+        (!self.exceeds(CELLS, BYTES, end))
+            .then(|| if self.exceeds(CELLS / 2, BYTES / 2, end) { flag::WAKE } else { 0 })
     }
 
     #[inline(always)]
@@ -234,12 +254,32 @@ impl Reader {
         Head::lap(self.at.cell().head[2].load(Relaxed)) == self.at.lap()
     }
 
-    /// Takes the next record, whose bytes the writer leaves alone until [`Self::free`].
+    /// While there is no record: keeps fetching where its payload would start, so that the two misses overlap.
+    #[inline(always)]
+    pub fn anticipate(&self) {
+        for line in 0..2 {
+            prefetch::<_, false>(
+                self.at
+                    .ring()
+                    .bytes
+                    .get()
+                    .wrapping_byte_add(((self.at.bytes + line * LINE) % BYTES) as usize),
+            );
+        }
+    }
+
+    /// There is a backlog: fetches the cells that follow.
+    #[inline(always)]
+    pub fn read_ahead(&self) {
+        (1..=READ_AHEAD).for_each(|count| prefetch::<_, false>(self.at.cell_ahead(count)));
+    }
+
+    /// Looks at the next record, whose bytes the writer leaves alone until [`Self::free`].
     ///
     /// # Safety
     /// The record is not used after this reader is dropped.
     #[inline(always)]
-    pub unsafe fn next<'a>(&mut self) -> Result<Option<Record<'a>>, Corrupt> {
+    pub unsafe fn peek<'a>(&self) -> Result<Option<(Record<'a>, u64)>, Corrupt> {
         let cell = self.at.cell();
         let last = cell.head[2].load(Acquire);
         if Head::lap(last) != self.at.lap() {
@@ -250,10 +290,14 @@ impl Reader {
             return Err(Corrupt);
         }
         let (payload, end) = self.at.payload(&head);
-        let record = Record { head, body: self.at.body(), payload };
+        Ok(Some((Record { head, body: self.at.body(), payload }, end)))
+    }
+
+    /// Moves past the record that [`Self::peek`] gave with this position.
+    #[inline(always)]
+    pub fn take(&mut self, end: u64) {
         self.at.cells += 1;
         self.at.bytes = end;
-        Ok(Some(record))
     }
 
     /// Gives back the space of every record taken.
@@ -305,9 +349,11 @@ mod tests {
 
     fn read(reader: &mut Reader) -> Option<(u8, Vec<u8>)> {
         // SAFETY: the record is copied at once.
-        let record = unsafe { reader.next() }.unwrap().map(|it| (it.head.flags, it.payload.to_vec()));
+        let (record, end) = unsafe { reader.peek() }.unwrap()?;
+        let copy = (record.head.flags, record.payload.to_vec());
+        reader.take(end);
         reader.free();
-        record
+        Some(copy)
     }
 
     proptest! {
@@ -337,10 +383,10 @@ mod tests {
 
     #[test]
     fn an_oversized_record_is_refused() {
-        let (writer, mut reader) = looped();
+        let (writer, reader) = looped();
         let words = Head { len: u32::MAX, ..Head::default() }.pack(1);
         writer.at.cell().head.iter().zip(words).for_each(|(word, value)| word.store(value, Release));
         // SAFETY: no record is kept.
-        assert!(unsafe { reader.next() }.is_err());
+        assert!(unsafe { reader.peek() }.is_err());
     }
 }

@@ -67,6 +67,7 @@ impl<'a> Span<'a> {
             match len {
                 8..=16 => copy_both_ends::<u64>(to, from, len),
                 17..=32 => copy_both_ends::<u128>(to, from, len),
+                33..=64 => copy_both_ends::<[u128; 2]>(to, from, len),
                 _ => std::ptr::copy(from, to, len),
             }
         }

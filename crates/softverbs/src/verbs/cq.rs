@@ -1,6 +1,5 @@
 //! Completion queues and their channels.
 
-use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
 use std::os::fd::RawFd;
 
@@ -8,6 +7,7 @@ use rdma_sys::*;
 
 use super::context::Subject;
 use super::events::EventQueue;
+use super::fifo::Fifo;
 use super::owned::{Owned, zeroed};
 use super::table::Id;
 use crate::device::COMP_VECTORS;
@@ -75,7 +75,7 @@ pub struct RawCq {
 }
 
 pub struct Cq {
-    entries: VecDeque<Completion>,
+    entries: Fifo<Completion>,
     /// Zero after an overrun.
     capacity: usize,
     armed: Armed,
@@ -92,6 +92,13 @@ impl Cq {
         self.entries.len()
     }
 
+    /// A new completion would be the next one polled, and would raise no event.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.entries.is_empty() && self.armed == Armed::No && !self.has_overrun()
+    }
+
+    #[inline(always)]
     pub fn has_overrun(&self) -> bool {
         self.capacity == 0
     }
@@ -118,7 +125,7 @@ impl Nic {
         if cq.entries.len() >= cq.capacity {
             return self.overrun(id);
         }
-        cq.entries.push_back(completion);
+        cq.entries.push(completion);
         if cq.armed != Armed::No {
             self.notify(id, solicited || completion.status != 0);
         }
@@ -202,7 +209,7 @@ impl Engine {
             channel.refcnt += 1;
         }
         let cq = Cq {
-            entries: VecDeque::new(),
+            entries: Fifo::default(),
             capacity,
             armed: Armed::No,
             raw: Owned::new(RawCq { cq, current: zeroed() }),
@@ -249,11 +256,15 @@ impl Engine {
         mut put: impl FnMut(usize, ibv_wc),
     ) -> Result<usize> {
         self.nic.cqs.confirm(id, handle)?;
-        self.pump_for_poll(id, wanted);
+        let mut taken = self.pump_for_poll(
+            id,
+            wanted,
+            #[inline(always)]
+            |index, completion| put(index, completion.to_wc()),
+        );
         let cq = &mut self.nic.cqs[id];
-        let mut taken = 0;
         while taken < wanted
-            && let Some(completion) = cq.entries.pop_front()
+            && let Some(completion) = cq.entries.pop()
         {
             if completion.is_send() {
                 self.qps[wire::index_of(completion.qp_num)].sq.freed = completion.extra;

@@ -102,6 +102,15 @@ impl Table<Key> {
     /// The memory that a key gives to an asker. An empty range needs no key.
     #[inline(always)]
     pub fn reach(&self, asker: Asker, key: u32, addr: u64, len: u64) -> Result<Span<'_>, Denied> {
+        match self.find_span(asker, key, addr, len) {
+            Some(span) => Ok(span),
+            None if len == 0 => Ok(Span::EMPTY),
+            None => Err(self.why_denied(asker, key, addr, len).into()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn find_span(&self, asker: Asker, key: u32, addr: u64, len: u64) -> Option<Span<'_>> {
         if let Some(entry) = self.by_key(key)
             && entry.pd == asker.pd
             && entry.access & asker.rights == asker.rights
@@ -109,9 +118,9 @@ impl Table<Key> {
             && let Some(offset) = offset_within(entry.iova, entry.len, addr, len)
         {
             // SAFETY: the range lies in a region, which the program keeps mapped while it is registered.
-            return Ok(unsafe { Span::new(entry.start.wrapping_add(offset as usize), len as usize) });
+            return Some(unsafe { Span::new(entry.start.wrapping_add(offset as usize), len as usize) });
         }
-        if len == 0 { Ok(Span::EMPTY) } else { Err(self.why_denied(asker, key, addr, len).into()) }
+        None
     }
 
     #[cold]
@@ -152,14 +161,30 @@ impl Table<Key> {
         offset: usize,
         bytes: Span<'_>,
     ) -> Result<(), Denied> {
-        for_each_piece(list, offset, bytes, |lkey, addr, piece| {
-            self.reach(asker, lkey, addr, piece.len() as u64).map(|memory| memory.copy_from(piece))
-        })
+        for_each_piece(
+            list,
+            offset,
+            bytes,
+            #[inline(always)]
+            |lkey, addr, piece| {
+                self.reach(asker, lkey, addr, piece.len() as u64).map(|memory| memory.copy_from(piece))
+            },
+        )
     }
 }
 
 #[inline(always)]
 pub fn total_len(list: &[ibv_sge]) -> u64 {
+    match list {
+        [only] => only.length.into(),
+        [first, second] => u64::from(first.length) + u64::from(second.length),
+        // Out of line, because the compiler makes a long vector loop of it.
+        _ => total_len_of_many(list),
+    }
+}
+
+#[inline(never)]
+fn total_len_of_many(list: &[ibv_sge]) -> u64 {
     list.iter().map(|sge| u64::from(sge.length)).sum()
 }
 

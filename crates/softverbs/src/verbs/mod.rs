@@ -4,6 +4,7 @@ pub mod address;
 pub mod context;
 pub mod cq;
 pub mod events;
+pub mod fifo;
 pub mod keys;
 pub mod memory;
 pub mod owned;

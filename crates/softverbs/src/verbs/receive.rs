@@ -66,6 +66,13 @@ pub struct Srq {
     limit: u32,
 }
 
+impl Srq {
+    #[inline(always)]
+    pub fn is_armed(&self) -> bool {
+        self.limit != 0
+    }
+}
+
 impl Nic {
     #[inline]
     pub fn take_shared_receive(&mut self, id: Id) -> Option<Receive> {
