@@ -10,8 +10,7 @@ static struct sockaddr_in server = {.sin_family = AF_INET};
 static struct rdma_cm_event last;
 static char private_data[256];
 
-static struct rdma_cm_id *expect_event(enum rdma_cm_event_type type, int status)
-{
+static struct rdma_cm_id *expect_event(enum rdma_cm_event_type type, int status) {
     struct rdma_cm_event *event;
     assert(!rdma_get_cm_event(events, &event) && event->event == type && event->status == status);
     last = *event;
@@ -22,8 +21,7 @@ static struct rdma_cm_id *expect_event(enum rdma_cm_event_type type, int status)
 }
 
 /* Listens on any IPv6 address, which the IPv4 client must reach too. */
-static void start(void)
-{
+static void start(void) {
     events = rdma_create_event_channel();
     assert(!rdma_create_id(events, &listener, NULL, RDMA_PS_TCP));
     assert(!rdma_bind_addr(listener, (void *)&(struct sockaddr_in6){.sin6_family = AF_INET6}));
@@ -35,10 +33,10 @@ static void start(void)
         events = rdma_create_event_channel();
 }
 
-static struct rdma_cm_id *dial(void)
-{
+static struct rdma_cm_id *dial(void) {
     struct rdma_cm_id *id;
-    assert(!rdma_create_id(events, &id, NULL, RDMA_PS_TCP) && !rdma_resolve_addr(id, NULL, (void *)&server, 1));
+    assert(!rdma_create_id(events, &id, NULL, RDMA_PS_TCP) &&
+           !rdma_resolve_addr(id, NULL, (void *)&server, 1));
     assert(!rdma_resolve_route(expect_event(RDMA_CM_EVENT_ADDR_RESOLVED, 0), 1));
     expect_event(RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
     assert(rdma_connect(id, &(struct rdma_conn_param){.private_data = private_data, .private_data_len = 57}));
@@ -46,25 +44,25 @@ static struct rdma_cm_id *dial(void)
     return id;
 }
 
-static struct rdma_cm_id *establish(void)
-{
+static struct rdma_cm_id *establish(void) {
     if (!child) {
         dial();
         assert(!rdma_establish(expect_event(RDMA_CM_EVENT_CONNECT_RESPONSE, 0)));
         return last.id;
     }
     expect_event(RDMA_CM_EVENT_CONNECT_REQUEST, 0);
-    assert(last.listen_id == listener && last.param.conn.private_data_len == 56 && !strcmp(private_data, "hi"));
+    assert(last.listen_id == listener && last.param.conn.private_data_len == 56 &&
+           !strcmp(private_data, "hi"));
     assert(!rdma_accept(last.id, &(struct rdma_conn_param){0}));
     return expect_event(RDMA_CM_EVENT_ESTABLISHED, 0);
 }
 
-static void rejections(void)
-{
+static void rejections(void) {
     start();
     if (child) {
         assert(!rdma_reject(expect_event(RDMA_CM_EVENT_CONNECT_REQUEST, 0), "no", 2));
-        assert(!rdma_destroy_id(expect_event(RDMA_CM_EVENT_CONNECT_REQUEST, 0)) && !rdma_destroy_id(listener));
+        assert(!rdma_destroy_id(expect_event(RDMA_CM_EVENT_CONNECT_REQUEST, 0)) &&
+               !rdma_destroy_id(listener));
         barrier();
         return;
     }
@@ -78,8 +76,7 @@ static void rejections(void)
     expect_event(RDMA_CM_EVENT_REJECTED, 8);
 }
 
-static void death_disconnects(void)
-{
+static void death_disconnects(void) {
     start();
     struct rdma_cm_id *id = establish();
     if (!child)
@@ -87,8 +84,7 @@ static void death_disconnects(void)
     assert(expect_event(RDMA_CM_EVENT_DISCONNECTED, 0) == id);
 }
 
-static void port_is_exclusive(void)
-{
+static void port_is_exclusive(void) {
     start();
     struct rdma_cm_id *id;
     assert(!rdma_create_id(events, &id, NULL, RDMA_PS_TCP));
@@ -97,8 +93,7 @@ static void port_is_exclusive(void)
     assert(!child || (!rdma_destroy_id(listener) && !rdma_bind_addr(id, (void *)&server)));
 }
 
-static int open_descriptors(void)
-{
+static int open_descriptors(void) {
     int count = 0;
     DIR *directory = opendir("/proc/self/fd");
     while (readdir(directory))
@@ -107,8 +102,7 @@ static int open_descriptors(void)
     return count;
 }
 
-static void connections_cost_no_descriptor(void)
-{
+static void connections_cost_no_descriptor(void) {
     start();
     int before = open_descriptors();
     for (int i = 0; i < 2000; i++)
@@ -117,9 +111,8 @@ static void connections_cost_no_descriptor(void)
     barrier();
 }
 
-int main(int argc, char **argv)
-{
-    const struct test_case cases[] = {
-        CASE(rejections), CASE(death_disconnects), CASE(port_is_exclusive), CASE(connections_cost_no_descriptor)};
+int main(int argc, char **argv) {
+    const struct test_case cases[] = {CASE(rejections), CASE(death_disconnects), CASE(port_is_exclusive),
+                                      CASE(connections_cost_no_descriptor)};
     return run_case(cases, argc, argv);
 }

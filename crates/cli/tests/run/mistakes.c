@@ -14,9 +14,9 @@ static const int to_rtr = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DE
                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
 
 /* A queue pair that is connected to itself, unless `rtr_mask` is refused. */
-static struct ibv_qp *looped(int rtr_mask)
-{
-    struct ibv_qp_init_attr init = {.send_cq = cq, .recv_cq = cq, .cap.max_send_wr = 4, .qp_type = IBV_QPT_RC};
+static struct ibv_qp *looped(int rtr_mask) {
+    struct ibv_qp_init_attr init = {
+        .send_cq = cq, .recv_cq = cq, .cap.max_send_wr = 4, .qp_type = IBV_QPT_RC};
     struct ibv_qp *qp = ibv_create_qp(pd, &init);
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_INIT,
@@ -36,13 +36,12 @@ static struct ibv_qp *looped(int rtr_mask)
     }
     attr.qp_state = IBV_QPS_RTS;
     assert(!ibv_modify_qp(qp, &attr,
-                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                              IBV_QP_MAX_QP_RD_ATOMIC));
+                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
     return qp;
 }
 
-static int post(struct ibv_qp *qp, enum ibv_wr_opcode opcode, int offset)
-{
+static int post(struct ibv_qp *qp, enum ibv_wr_opcode opcode, int offset) {
     struct ibv_sge sge = {(uintptr_t)buffer, 16, mr->lkey};
     struct ibv_send_wr *bad, wr = {.sg_list = &sge, .num_sge = 1, .opcode = opcode};
     wr.wr.rdma.remote_addr = (uintptr_t)buffer + offset;
@@ -50,8 +49,7 @@ static int post(struct ibv_qp *qp, enum ibv_wr_opcode opcode, int offset)
     return ibv_post_send(qp, &wr, &bad);
 }
 
-static void expect_access_error(enum ibv_wr_opcode opcode, int offset)
-{
+static void expect_access_error(enum ibv_wr_opcode opcode, int offset) {
     struct ibv_qp *qp = looped(to_rtr);
     struct ibv_wc wc;
     assert(!post(qp, opcode, offset));
@@ -59,15 +57,13 @@ static void expect_access_error(enum ibv_wr_opcode opcode, int offset)
     assert(!ibv_destroy_qp(qp));
 }
 
-static void *acknowledge_late(void *unused)
-{
+static void *acknowledge_late(void *unused) {
     sleep(2);
     ibv_ack_cq_events(cq, 1);
     return unused;
 }
 
-int main(void)
-{
+int main(void) {
     struct ibv_context *context = ibv_open_device(ibv_get_device_list(NULL)[0]);
     struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
     pd = ibv_alloc_pd(context);

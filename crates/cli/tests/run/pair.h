@@ -38,19 +38,16 @@ static struct ibv_mr *mr;
 static uint8_t *memory;
 static struct address peer;
 
-static inline void exchange(const void *ours, void *theirs, ssize_t len)
-{
+static inline void exchange(const void *ours, void *theirs, ssize_t len) {
     assert(write(control, ours, len) == len && recv(control, theirs, len, MSG_WAITALL) == len);
 }
 
-static inline void barrier(void)
-{
+static inline void barrier(void) {
     char token = 0;
     exchange(&token, &token, 1);
 }
 
-static inline void fork_peer(void)
-{
+static inline void fork_peer(void) {
     int ends[2];
     assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends) && (child = fork()) >= 0);
     if (!child)
@@ -59,8 +56,7 @@ static inline void fork_peer(void)
     close(ends[!!child]);
 }
 
-static inline void open_device(void)
-{
+static inline void open_device(void) {
     void *(*allocate)(size_t) = mapped ? dlsym(RTLD_DEFAULT, "softverbs_alloc") : malloc;
     assert((context = ibv_open_device(ibv_get_device_list(NULL)[0])) && (memory = allocate(MEMORY)));
     memset(memory, 0, MEMORY);
@@ -71,18 +67,19 @@ static inline void open_device(void)
     srq = on_srq ? ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}) : NULL;
 }
 
-static inline void create_qp(void)
-{
-    struct ibv_qp_init_attr init = {
-        .send_cq = cq, .recv_cq = cq, .srq = srq, .cap = {DEPTH, DEPTH, 2, 1, 1 << 20}, .qp_type = IBV_QPT_RC};
+static inline void create_qp(void) {
+    struct ibv_qp_init_attr init = {.send_cq = cq,
+                                    .recv_cq = cq,
+                                    .srq = srq,
+                                    .cap = {DEPTH, DEPTH, 2, 1, 1 << 20},
+                                    .qp_type = IBV_QPT_RC};
     assert((qp = ibv_create_qp(pd, &init)));
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ALL_RIGHTS};
     assert(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
     exchange(&(struct address){qp->qp_num, mr->rkey, (uintptr_t)memory}, &peer, sizeof peer);
 }
 
-static inline void connect_qp(void)
-{
+static inline void connect_qp(void) {
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_RTR,
         .path_mtu = IBV_MTU_4096,
@@ -102,13 +99,12 @@ static inline void connect_qp(void)
                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
     attr.qp_state = IBV_QPS_RTS;
     assert(!ibv_modify_qp(qp, &attr,
-                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                              IBV_QP_MAX_QP_RD_ATOMIC));
+                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
 /* Returns in both processes, connected. The parent has used the device before it forks. */
-static inline void meet(void)
-{
+static inline void meet(void) {
     open_device();
     fork_peer();
     if (!child)
@@ -119,8 +115,8 @@ static inline void meet(void)
 }
 
 /* Posts `len` bytes from offset `local`, with that as its wr_id, to or from the peer's offset `remote`. */
-static inline void post(enum ibv_wr_opcode opcode, unsigned flags, size_t local, size_t remote, uint32_t len)
-{
+static inline void post(enum ibv_wr_opcode opcode, unsigned flags, size_t local, size_t remote,
+                        uint32_t len) {
     uintptr_t start = (uintptr_t)memory + local;
     struct ibv_sge list[2] = {{start, len / 3, mr->lkey}, {start + len / 3, len - len / 3, mr->lkey}};
     struct ibv_send_wr *bad, wr = {local, NULL, list, 2, opcode, .send_flags = flags};
@@ -131,15 +127,14 @@ static inline void post(enum ibv_wr_opcode opcode, unsigned flags, size_t local,
     assert(!ibv_post_send(qp, &wr, &bad));
 }
 
-static inline void post_receive(size_t offset, uint32_t len)
-{
-    struct ibv_recv_wr *bad, wr = {offset, NULL, &(struct ibv_sge){(uintptr_t)memory + offset, len, mr->lkey}, 1};
+static inline void post_receive(size_t offset, uint32_t len) {
+    struct ibv_recv_wr *bad,
+        wr = {offset, NULL, &(struct ibv_sge){(uintptr_t)memory + offset, len, mr->lkey}, 1};
     assert(!(srq ? ibv_post_srq_recv(srq, &wr, &bad) : ibv_post_recv(qp, &wr, &bad)));
 }
 
 /* Sleeps until the next completion, which must have this status. */
-static inline struct ibv_wc expect(enum ibv_wc_status status)
-{
+static inline struct ibv_wc expect(enum ibv_wc_status status) {
     struct ibv_wc wc;
     for (bool armed = false; ibv_poll_cq(cq, 1, &wc) != 1; armed = !armed) {
         void *unused;
@@ -155,11 +150,11 @@ struct test_case {
     void (*run)(void);
 };
 
-#define CASE(name) {#name, name}
+#define CASE(name)                                                                                           \
+    { #name, name }
 
 /* Runs the case that the first argument names. The second says where its memory and receives are. */
-static inline int run_case(const struct test_case *cases, int argc, char **argv)
-{
+static inline int run_case(const struct test_case *cases, int argc, char **argv) {
     mapped = argc > 2 && !strcmp(argv[2], "mapped");
     on_srq = argc > 2 && !strcmp(argv[2], "srq");
     while (strcmp(cases->name, argv[1]))

@@ -6,39 +6,33 @@
 
 enum { SIGNALED = IBV_SEND_SIGNALED, SLOT = 1 << 20 };
 
-static uint8_t pattern(unsigned message, size_t index)
-{
+static uint8_t pattern(unsigned message, size_t index) {
     return message * 31 + index + (index >> 8);
 }
 
-static void fill(size_t offset, size_t len, unsigned message)
-{
+static void fill(size_t offset, size_t len, unsigned message) {
     for (size_t i = 0; i < len; i++)
         memory[offset + i] = pattern(message, i);
 }
 
-static void check(size_t offset, size_t len, unsigned message)
-{
+static void check(size_t offset, size_t len, unsigned message) {
     for (size_t i = 0; i < len; i++)
         assert(memory[offset + i] == pattern(message, i));
 }
 
 /* Both processes draw the same sizes, of every magnitude from 0 up. */
-static uint32_t random_len(void)
-{
+static uint32_t random_len(void) {
     int bits = rand() % 21;
     return rand() % (1 << bits);
 }
 
-static void kill_child(void)
-{
+static void kill_child(void) {
     assert(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
     child = -1;
 }
 
 /* The sender runs far ahead of three receives, and overwrites inline data as soon as it is posted. */
-static void stream(void)
-{
+static void stream(void) {
     enum { COUNT = 2000, BATCH = 8 };
     meet();
     for (int i = 0; !child && i < 3; i++)
@@ -63,8 +57,7 @@ static void stream(void)
 }
 
 /* Each process writes, reads back, counts and overwrites, all in flight at once, in the other's memory. */
-static void one_sided(void)
-{
+static void one_sided(void) {
     enum { COUNT = 300, THEIRS = 4 * SLOT, COUNTER = 6 * SLOT };
     meet();
     for (unsigned i = 0; i < COUNT; i++) {
@@ -83,8 +76,7 @@ static void one_sided(void)
     barrier();
 }
 
-static void passive_target(void)
-{
+static void passive_target(void) {
     meet();
     if (child) {
         fill(0, SLOT, 1);
@@ -97,8 +89,7 @@ static void passive_target(void)
     barrier();
 }
 
-static void revoked_key(void)
-{
+static void revoked_key(void) {
     meet();
     if (child) {
         post(IBV_WR_RDMA_READ, SIGNALED, 0, 0, 8);
@@ -117,8 +108,7 @@ static void revoked_key(void)
     assert(child || !memory[0]);
 }
 
-static void out_of_bounds(void)
-{
+static void out_of_bounds(void) {
     meet();
     if (child) {
         post(IBV_WR_RDMA_READ, 0, 0, MEMORY - 7, 8);
@@ -127,8 +117,7 @@ static void out_of_bounds(void)
     barrier();
 }
 
-static void short_receive(void)
-{
+static void short_receive(void) {
     meet();
     if (!child)
         post_receive(0, 4095);
@@ -140,8 +129,7 @@ static void short_receive(void)
 }
 
 /* A message that failed for want of a receive is not delivered when one comes. */
-static void rnr_exhausted(void)
-{
+static void rnr_exhausted(void) {
     rnr_retry = 3;
     meet();
     if (child) {
@@ -156,8 +144,7 @@ static void rnr_exhausted(void)
     barrier();
 }
 
-static void late_responder(void)
-{
+static void late_responder(void) {
     fork_peer();
     open_device();
     create_qp();
@@ -174,8 +161,7 @@ static void late_responder(void)
 }
 
 /* What a process sent before it died arrives; what is sent to it fails. */
-static void dead_peer(void)
-{
+static void dead_peer(void) {
     meet();
     post_receive(0, 8);
     barrier();
@@ -191,8 +177,7 @@ static void dead_peer(void)
 }
 
 /* A grandchild outlives its parent, and can neither use that one's handles nor keep it looking alive. */
-static void forked_heir(void)
-{
+static void forked_heir(void) {
     meet();
     if (!child && !fork()) {
         struct ibv_wc wc;
@@ -210,8 +195,7 @@ static void forked_heir(void)
     expect(IBV_WC_RETRY_EXC_ERR);
 }
 
-static void overrun(void)
-{
+static void overrun(void) {
     meet();
     assert(!ibv_resize_cq(cq, 2));
     for (int i = 0; i < 3; i++)
@@ -221,8 +205,7 @@ static void overrun(void)
     barrier();
 }
 
-static void idle(void)
-{
+static void idle(void) {
     one_sided();
     struct rusage before, after;
     usleep(100000);
@@ -232,8 +215,7 @@ static void idle(void)
     assert(after.ru_nvcsw - before.ru_nvcsw < 10);
 }
 
-static void read_only_memory(void)
-{
+static void read_only_memory(void) {
     open_device();
     void *page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert(!ibv_reg_mr(pd, page, 4096, IBV_ACCESS_LOCAL_WRITE) && errno == EFAULT);
@@ -241,8 +223,7 @@ static void read_only_memory(void)
 }
 
 /* Prints how five writes end, for the tests of injected faults. */
-static void five_writes(void)
-{
+static void five_writes(void) {
     meet();
     for (int i = 0; child && i < 5; i++) {
         struct ibv_wc wc;
@@ -254,12 +235,12 @@ static void five_writes(void)
     barrier();
 }
 
-int main(int argc, char **argv)
-{
+int main(int argc, char **argv) {
     const struct test_case cases[] = {
-        CASE(stream),        CASE(one_sided),     CASE(passive_target),   CASE(revoked_key), CASE(out_of_bounds),
-        CASE(short_receive), CASE(rnr_exhausted), CASE(late_responder),   CASE(dead_peer),   CASE(forked_heir),
-        CASE(overrun),       CASE(idle),          CASE(read_only_memory), CASE(five_writes),
+        CASE(stream),           CASE(one_sided),     CASE(passive_target), CASE(revoked_key),
+        CASE(out_of_bounds),    CASE(short_receive), CASE(rnr_exhausted),  CASE(late_responder),
+        CASE(dead_peer),        CASE(forked_heir),   CASE(overrun),        CASE(idle),
+        CASE(read_only_memory), CASE(five_writes),
     };
     return run_case(cases, argc, argv);
 }

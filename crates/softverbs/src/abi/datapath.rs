@@ -163,19 +163,32 @@ pub unsafe extern "C" fn post_srq_recv(
 }
 
 pub unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, wanted: c_int, out: *mut ibv_wc) -> c_int {
+    /// Programs written for a NIC spin without end, here perhaps on the core that their peer needs.
+    const EMPTY_POLLS_PER_YIELD: u32 = 1 << 12;
+    let mut starving = false;
     let result = with(
         #[inline(always)]
         |engine| {
             engine.nic.faults.count_call(POLL_CQ)?;
             // SAFETY: the caller vouches for the queue, and has room for `wanted` completions.
-            unsafe {
-                engine.poll_cq((*cq).handle, cq, wanted.max(0) as usize, |index, wc| out.add(index).write(wc))
-            }
+            let taken = unsafe {
+                engine
+                    .poll_cq((*cq).handle, cq, wanted.max(0) as usize, |index, wc| out.add(index).write(wc))?
+            };
+            engine.empty_polls =
+                if taken == 0 { (engine.empty_polls + 1) % EMPTY_POLLS_PER_YIELD } else { 0 };
+            starving = engine.empty_polls == EMPTY_POLLS_PER_YIELD - 1;
+            Ok(taken)
         },
     );
     match result {
         // An empty poll is not traced: there are millions.
-        Ok(0) => 0,
+        Ok(0) => {
+            if starving && crate::report::is_drop_in() {
+                std::thread::yield_now();
+            }
+            0
+        }
         Ok(taken) if !crate::report::tracing() => taken as c_int,
         _ => outcome::count(reported(POLL_CQ, &[("cq", &{ cq }), ("num_entries", &{ wanted })], result))
             as c_int,

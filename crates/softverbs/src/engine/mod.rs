@@ -1,6 +1,8 @@
 //! The state of one process's devices.
 
 mod faults;
+#[cfg(test)]
+mod fuzz;
 pub mod process;
 mod progress;
 mod pump;
@@ -32,6 +34,8 @@ pub struct Engine {
     started: bool,
     /// The count of polls when a CQ was last armed.
     polls_when_armed: u64,
+    /// The polls in a row that have found nothing.
+    pub empty_polls: u32,
 }
 
 // SAFETY: the raw pointers are to the program's memory and to the engine's own, neither tied to a thread,
@@ -106,7 +110,14 @@ impl Engine {
             overran: false,
             timers: BTreeSet::new(),
         };
-        Ok(Self { qps: Table::new("QP", MAX_QPS), nic, cm: Cm::new(), started: false, polls_when_armed: 0 })
+        Ok(Self {
+            qps: Table::new("QP", MAX_QPS),
+            nic,
+            cm: Cm::new(),
+            started: false,
+            polls_when_armed: 0,
+            empty_polls: 0,
+        })
     }
 
     /// Joins the fabric and starts the progress thread, which a program that only lists devices is spared.

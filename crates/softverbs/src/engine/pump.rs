@@ -54,7 +54,7 @@ impl Engine {
                 link.reader.anticipate();
             }
             // Receipts cost a cache miss, which should seldom delay a message.
-            if awaited && (taken == 0 || polls % 16 == 0) {
+            if awaited && (taken == 0 || polls.is_multiple_of(16)) {
                 self.check_receipts(id);
             }
         }

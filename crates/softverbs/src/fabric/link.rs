@@ -48,6 +48,8 @@ pub struct Link {
     pub one_sided: u64,
     /// The peer asked to be woken for a receipt that has not been given yet.
     wake_owed: bool,
+    /// The bytes of requests sent since the peer's ring was last read.
+    pub sent_unheard: usize,
     pub broken: bool,
     /// None for a process's link to itself.
     pub(super) socket: Option<OwnedFd>,
@@ -74,6 +76,7 @@ impl Link {
             stalled: 0,
             one_sided: 0,
             wake_owed: false,
+            sent_unheard: 0,
             broken: false,
             socket,
             pid,
@@ -164,7 +167,7 @@ impl Link {
     /// Tells the peer what has been read and, unless notices about it are still to be sent, executed.
     #[inline(always)]
     pub fn give_receipts(&mut self) {
-        (self.stalled, self.writer.streaming) = (0, false);
+        (self.stalled, self.sent_unheard, self.writer.streaming) = (0, 0, false);
         self.reader.free();
         if !self.has_backlog() {
             self.reader.settle(self.notices);

@@ -97,12 +97,16 @@ impl Fabric {
         for node in from_random_start(1..MAX_NODES - 1) {
             if let Some(claim) = self.claim(&format!("node/{node}"))? {
                 self.listen(&claim)?;
-                self.node = node;
-                self.links[LOOPBACK].node = Some(node);
+                self.assume_node(node);
                 return Ok(());
             }
         }
         Err(error!(EUSERS, "the fabric is full, with {} processes", MAX_NODES - 2))
+    }
+
+    pub fn assume_node(&mut self, node: u32) {
+        self.node = node;
+        self.links[LOOPBACK].node = Some(node);
     }
 
     /// Wakes the progress thread.

@@ -66,7 +66,7 @@ impl Qp {
         self.check_mtu(head, &extension)?;
         let (pd, srq) = self.domain(nic, &extension)?;
         match head.kind {
-            kind::SEND | kind::PLACED => self.receive(nic, record, &extension, srq)?,
+            kind::SEND | kind::PLACED => self.receive(nic, record, &extension, pd, srq)?,
             kind::WRITE | kind::ATOMIC_WRITE => self.write(nic, record, &extension, pd, srq)?,
             kind::READ | kind::FETCH_ADD | kind::COMPARE_SWAP if self.is_reliable() => {
                 let source = self.fetch(nic, head, &extension, pd)?;
@@ -189,6 +189,7 @@ impl Qp {
         nic: &mut Nic,
         record: &Record<'_>,
         extension: &Extension,
+        pd: Id,
         srq: Option<Id>,
     ) -> Result<(), Refusal> {
         let (head, &Extension { offset, total, .. }) = (&record.head, extension);
@@ -213,9 +214,8 @@ impl Qp {
             result = Err(Failure::new(IBV_WC_REM_INV_REQ_ERR, "a piece of a message is missing"));
         }
         if result.is_ok() && head.flags & flag::INVALIDATE != 0 {
-            result = nic
-                .invalidate_window(inbound.pd, head.imm)
-                .map_err(|why| Failure::new(IBV_WC_REM_INV_REQ_ERR, why));
+            result =
+                nic.invalidate_window(pd, head.imm).map_err(|why| Failure::new(IBV_WC_REM_INV_REQ_ERR, why));
         }
         if result.is_ok() && is_last {
             self.deliver(nic, &inbound, head, self.receipt(head, IBV_WC_RECV, total));

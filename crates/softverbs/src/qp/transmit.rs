@@ -23,6 +23,15 @@ use crate::verbs::fifo::Fifo;
 use crate::verbs::keys::{Asker, Denied, access};
 use crate::verbs::receive::copy_list;
 
+/// After this many bytes a requester reads what has come in: it may be a pause, and until the requester stops,
+/// the responder has to keep all that it sends.
+const MAX_UNHEARD: usize = 16 << 20;
+
+/// Has the peer wake this end once it has executed all that was sent.
+fn ask_for_receipt(nic: &mut Nic, link: LinkId) {
+    nic.send_notice(link, Head { kind: kind::NOTHING, flags: flag::WAKE, ..Head::default() }, &[]);
+}
+
 /// True once a request has left, false while it must wait.
 pub type Issued = Result<bool, Box<Failure>>;
 
@@ -144,11 +153,7 @@ impl Qp {
         self.retire(nic);
         if let (Some(last), Ok(link)) = (self.sq.sent.back(), self.path) {
             if !last.signalled && self.sq.asked_at.replace(self.sq.seq) != Some(self.sq.seq) {
-                nic.send_notice(
-                    link,
-                    Head { kind: kind::NOTHING, flags: flag::WAKE, ..Head::default() },
-                    &[],
-                );
+                ask_for_receipt(nic, link);
             }
             self.wait_for(nic, link);
         }
@@ -264,6 +269,12 @@ impl Qp {
         let extended = kind != kind::SEND || len as usize > CHUNK || self.service == flag::XRC;
         let needed = if kind == kind::SEND { Attention::Polling } else { Attention::Watching };
         loop {
+            if nic.fabric.links[link].sent_unheard > MAX_UNHEARD && nic.fabric.links[link].reader.has_record()
+            {
+                ask_for_receipt(nic, link);
+                self.wait_for(nic, link);
+                return Ok(false);
+            }
             extension.offset = self.sq.offset;
             let piece = (len - self.sq.offset).min(CHUNK as u32);
             let is_last = self.sq.offset + piece == len;
@@ -275,6 +286,7 @@ impl Qp {
             }
             let link = &mut nic.fabric.links[link];
             link.alert(needed);
+            link.sent_unheard += piece as usize;
             if kind != kind::SEND {
                 link.one_sided = link.writer.position();
             }

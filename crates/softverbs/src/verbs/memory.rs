@@ -245,6 +245,8 @@ impl Engine {
     ) -> Result<*mut ibv_mr> {
         let nic = &mut self.nic;
         let (pd_id, key, start, len) = (nic.pds.id(pd)?, nic.next_key()?, addr.cast(), length as u64);
+        let in_step = (iova ^ addr.addr() as u64).is_multiple_of(rustix::param::page_size() as u64);
+        ensure!(in_step, EINVAL, "addr {addr:?} and iova {iova:#x} differ in their offset within a page");
         nic.check_region(pd_id, start, len, access, 0)?;
         let context = nic.pds[pd_id].raw.context;
         let raw = Owned::new(ibv_mr { context, pd, addr, length, handle: key >> 8, lkey: key, rkey: key });
