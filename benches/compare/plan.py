@@ -159,11 +159,12 @@ def _on_device(seconds: float, scale: int) -> list[Row]:
         )
     ]
 
-    def against_the_better(
-        name: str, title: str, ours: Measure, programs: tuple[str, str], must: float, goal: float
-    ) -> Row:
-        unit, count = (Unit.RATE, 4000 * scale) if ours.size < MIB else (Unit.BANDWIDTH, 16 * scale)
-        ways = Perftest(programs[0], ours.size, count), Ucx(programs[1], ours.size, count)
+    def against_the_better(name: str, title: str, ours: Measure, program: str) -> Row:
+        small = ours.size < MIB
+        unit, count = (Unit.RATE, 4000 * scale) if small else (Unit.BANDWIDTH, 16 * scale)
+        must, goal = (10, 50) if small else (0.9, 1)
+        # UCX's messages stand in for its reads and writes, because its ucp_get fails on Soft-RoCE.
+        ways = Perftest(program, ours.size, count), Ucx("tag_bw", ours.size, count)
         peers, better = (peer("perftest", ways[0]), peer("UCX", ways[1])), peer("the better", *ways)
         return Row(
             name,
@@ -175,22 +176,12 @@ def _on_device(seconds: float, scale: int) -> list[Row]:
             AsFast(goal, better),
         )
 
-    send = "ib_send_bw", "tag_bw"
     return [
         *rows,
-        against_the_better("batch", "8 B rate, in batches", Measure("batch"), send, 10, 50),
-        against_the_better("send-1m", "1 MiB messages", Measure("stream", MIB), send, 0.9, 1),
-        against_the_better(
-            "read-1m", "1 MiB reads", Measure("read", MIB, "--depth=4"), ("ib_read_bw", "ucp_get"), 0.9, 1
-        ),
-        against_the_better(
-            "write-1m",
-            "1 MiB writes",
-            Measure("write", MIB, "--depth=4"),
-            ("ib_write_bw", "ucp_put_bw"),
-            0.9,
-            1,
-        ),
+        against_the_better("batch", "8 B rate, in batches", Measure("batch"), "ib_send_bw"),
+        against_the_better("send-1m", "1 MiB messages", Measure("stream", MIB), "ib_send_bw"),
+        against_the_better("read-1m", "1 MiB reads", Measure("read", MIB, "--depth=4"), "ib_read_bw"),
+        against_the_better("write-1m", "1 MiB writes", Measure("write", MIB, "--depth=4"), "ib_write_bw"),
     ]
 
 
