@@ -136,11 +136,18 @@ macro_rules! error {
     };
 }
 
-/// Returns an [`Error`].
+/// Returns an [`Error`]. Its arguments are moved, so that the path that does not fail need not keep
+/// them in memory.
 macro_rules! bail {
     ($($error:tt)+) => {
-        return Err($crate::error::error!($($error)+))
+        return Err($crate::error::out_of_line(move || $crate::error::error!($($error)+)))
     };
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn out_of_line(make: impl FnOnce() -> Error) -> Error {
+    make()
 }
 
 /// Returns an [`Error`] unless the condition holds.

@@ -88,7 +88,8 @@ pub unsafe fn destroy<T>(handle: *mut T) {
 #[inline(always)]
 pub unsafe fn borrow<'a, T>(pointer: *const T, name: &str) -> Result<&'a T> {
     // SAFETY: null or valid for the call, by the caller's contract.
-    unsafe { pointer.as_ref() }.ok_or_else(|| error!(Invalid, "{name} is NULL"))
+    let Some(value) = (unsafe { pointer.as_ref() }) else { bail!(Invalid, "{name} is NULL") };
+    Ok(value)
 }
 
 /// Checks a pointer and a length. Null is fine for nothing.

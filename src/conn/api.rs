@@ -92,13 +92,10 @@ impl Conn {
     #[inline(always)]
     pub fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
         let core = self.core()?;
-        let mut tries = 0;
-        loop {
-            match core.express(|session| session.recv_at_once(buffer)) {
-                Some(Express::Done(len)) => return Ok(len),
-                Some(Express::NotYet) if wait::spins_on(&mut tries, timeout, core.spin) => {}
-                _ => return core.recv(buffer, timeout),
-            }
+        match core.express(|session| session.recv_at_once(buffer)) {
+            Some(Express::Done(len)) => Ok(len),
+            Some(Express::NotYet) => core.recv_soon(buffer, timeout),
+            _ => core.recv(buffer, timeout),
         }
     }
 
@@ -162,7 +159,13 @@ impl Conn {
             "a read, write or atomic cannot finish at once; give a timeout, or post it"
         );
         let core = self.core()?;
-        match core.express(|session| session.transfer_at_once(&op)).flatten() {
+        match core
+            .express(
+                #[inline(always)]
+                |session| session.transfer_at_once(&op),
+            )
+            .flatten()
+        {
             Some(Started::Finished(value)) => Ok(value),
             Some(Started::Ticket(ticket)) => core.transfer(None, Some(ticket), timeout),
             None => core.transfer(Some(op), None, timeout),
@@ -254,6 +257,19 @@ impl Core {
             });
             self.signal.tell_observer();
         })
+    }
+
+    /// Spins on the usual case for about a round trip, so that an answer skips the general path too.
+    #[inline(never)]
+    fn recv_soon(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
+        for _ in 0..wait::express_tries(timeout, self.spin) {
+            match self.express(|session| session.recv_at_once(buffer)) {
+                Some(Express::Done(len)) => return Ok(len),
+                Some(Express::NotYet) => {}
+                _ => break,
+            }
+        }
+        self.recv(buffer, timeout)
     }
 
     #[inline(never)]

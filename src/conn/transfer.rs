@@ -364,8 +364,8 @@ impl Session {
     /// What a transfer that has succeeded returns. A cell is emptied before its slot is used again.
     #[inline(always)]
     fn result(&self, operation: Operation, span: Span, until: u64) -> u64 {
-        let cell =
-            |len| self.transfers.cells.get().map_or(&[][..], |cells| cell(cells, until - 1, len).view(self));
+        let Some(cells) = self.transfers.cells.get() else { return span.len() as u64 };
+        let cell = |len| cell(cells, until - 1, len).view(cells);
         match operation {
             Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
                 return u64::from_ne_bytes(cell(WORD).try_into().expect("staged into a cell"));

@@ -6,5 +6,5 @@ mod pace;
 mod signal;
 
 pub use hub::{Hub, Source, Watch};
-pub use pace::{Attempt, Effort, Timeout, earliest, spins_on, until};
+pub use pace::{Attempt, Effort, Timeout, earliest, express_tries, until};
 pub use signal::Signal;

@@ -105,11 +105,9 @@ pub fn until<T>(
     }
 }
 
-/// Counts a try at the usual case of a call, and says whether another is worth it before [`until`].
-#[inline(always)]
-pub fn spins_on(tries: &mut u32, timeout: Timeout, spin: Duration) -> bool {
-    *tries += 1;
-    *tries < 4 * QUICK_TRIES && (*tries > 1 || may_spin(timeout, spin))
+/// How many tries at the usual case of a call are worth making before [`until`].
+pub fn express_tries(timeout: Timeout, spin: Duration) -> u32 {
+    if may_spin(timeout, spin) { 4 * QUICK_TRIES } else { 0 }
 }
 
 #[inline(always)]
