@@ -1,15 +1,13 @@
-//! How a session opens, stays alive, and ends.
+//! How a session stays alive, and how it ends when it does not.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rdma_sys::ibv_wc_status;
 
 use super::session::{Session, Stage};
-use crate::error::{Error, ErrorKind, Result, error};
-use crate::message::{Greeting, Header, Kind};
+use crate::error::{Error, ErrorKind, error};
 use crate::options::Settings;
-use crate::qp::{Path, QpState, Receives, halt};
+use crate::qp::{QpState, halt};
 use crate::setup::Link;
 use crate::verbs::Status;
 use crate::wait::earliest;
@@ -25,17 +23,17 @@ pub struct Ending {
     /// From the peer's hello to its close or its first violation.
     pub takes_frames: bool,
     /// When the link went down.
-    hung_up: Option<Instant>,
+    pub hung_up: Option<Instant>,
     /// When the queue pair was stopped.
     halted: Option<Instant>,
     /// How many of our frames the peer had when it closed.
-    peer_received: Option<u64>,
+    pub peer_received: Option<u64>,
     /// The count of requests up to our close frame.
-    goodbye: Option<u64>,
-    close_by: Option<Instant>,
+    pub goodbye: Option<u64>,
+    pub close_by: Option<Instant>,
     /// The first hello found the peer's queue pair not ready.
-    must_redial: bool,
-    owes_hello: bool,
+    pub must_redial: bool,
+    pub owes_hello: bool,
 }
 
 impl Ending {
@@ -53,7 +51,7 @@ pub struct Timers {
     /// Whether anything has come from the peer since the clock was last read.
     pub heard: bool,
     next_probe: Option<Instant>,
-    greet_by: Option<Instant>,
+    pub greet_by: Option<Instant>,
     probe_after: Option<Duration>,
 }
 
@@ -65,65 +63,6 @@ impl Timers {
 }
 
 impl Session {
-    /// The connector speaks first, as iWARP demands.
-    pub(super) fn begin(&mut self) {
-        let mtu = self.endpoint.machine.path.map_or(0, |path| path.mtu.bytes());
-        log::debug!(
-            "queue pair {}: connected {} with MTU {mtu}",
-            self.endpoint.machine.qp.number,
-            self.describe_path()
-        );
-        match (self.framed, self.peer.is_connector) {
-            (true, false) => self.send_hello(),
-            (false, false) => self.stage = Stage::Open,
-            (_, true) => {}
-        }
-    }
-
-    /// Makes the handshake share the deadline of the connect that it is part of.
-    pub fn greet_by(&mut self, deadline: Option<Instant>) {
-        self.timers.greet_by = deadline;
-    }
-
-    fn send_hello(&mut self) {
-        let (window, frame) = (self.endpoint.window, self.endpoint.payload);
-        let greeting = Greeting { window, frame, max_message: self.endpoint.settings.max_message };
-        self.sends.want_completion();
-        self.send_control(Kind::Hello, 0, &greeting.to_bytes());
-    }
-
-    pub(super) fn greeted(&mut self, greeting: Greeting) {
-        // A connector that has hung up before our hello has given up, and has sent nothing.
-        if self.peer.is_connector && self.ending.hung_up.is_some() {
-            return;
-        }
-        self.credits.open(greeting.window);
-        self.sending.limit_to(greeting);
-        self.ending.takes_frames = true;
-        match (&self.link, &mut self.endpoint.machine.path) {
-            // Our own hello may yet run out of retries. Starting over, we expect the packet after this one.
-            (Link::Manual, Some(path)) => path.peer_psn = (path.peer_psn + 1) & Path::NUMBER_MASK,
-            _ => self.stage = Stage::Open,
-        }
-        self.ending.owes_hello = self.peer.is_connector;
-    }
-
-    /// Answers the connector's hello. Posting can fail and stop the queue pair, which must not
-    /// happen in the middle of a batch of completions, so this comes after them.
-    pub(super) fn answer_hello(&mut self) {
-        if std::mem::take(&mut self.ending.owes_hello) && self.end.is_none() {
-            self.send_hello();
-        }
-    }
-
-    /// Whether the handshake is over, or why it failed.
-    pub(super) fn is_established(&self) -> Result<bool> {
-        match &self.end {
-            Some(cause) if self.stage == Stage::Greeting => Err(cause.clone()),
-            _ => Ok(self.stage != Stage::Greeting),
-        }
-    }
-
     /// Looks at the link and at the device's alerts.
     #[cold]
     pub(super) fn attend(&mut self) {
@@ -209,7 +148,7 @@ impl Session {
         self.record_end(cause);
     }
 
-    fn describe_path(&self) -> String {
+    pub(super) fn describe_path(&self) -> String {
         format!("from {} ({}) to {}", self.endpoint.machine.port, self.peer.ends.own_gid, self.peer.ends.gid)
     }
 
@@ -249,7 +188,7 @@ impl Session {
     }
 
     /// Stops the queue pair, and takes what had arrived. `cause` counts if that tells no other.
-    fn stop(&mut self, cause: Error) {
+    pub(super) fn stop(&mut self, cause: Error) {
         if self.ending.is_halted() {
             return;
         }
@@ -282,26 +221,6 @@ impl Session {
         // After an orderly close the queue pair stays up, to acknowledge it and to answer it.
         if let Some(cause) = self.end.clone().filter(|_| self.ending.peer_received.is_none()) {
             self.stop(cause);
-        }
-    }
-
-    /// Starts over with a peer connected by hand, which has no way to say that it is ready.
-    fn redial(&mut self) {
-        while self.take_completions(false) {}
-        self.ending.must_redial = false;
-        let restarted = self
-            .endpoint
-            .enter(QpState::Reset)
-            .and_then(|()| self.endpoint.machine.path.map_or(Ok(()), |path| self.endpoint.connect(path)));
-        self.sends.abandon();
-        self.endpoint.alerts.drained.store(false, Ordering::SeqCst);
-        if matches!(self.endpoint.receives, Receives::Own { .. }) {
-            // INIT has posted them all.
-            self.inbox.freed_slots.clear();
-        }
-        match restarted {
-            Ok(()) => self.send_hello(),
-            Err(cause) => self.fail(cause),
         }
     }
 
@@ -367,74 +286,5 @@ impl Session {
         self.timers.next_probe =
             now.checked_add(interval).map(|next| self.signal().hub.align(next, interval / 4));
         self.timers.next_probe
-    }
-
-    /// Whether the peer's device holds all that was sent. Fails if it never will.
-    pub(super) fn try_flush(&mut self) -> Result<bool> {
-        let (frames, until) = (self.sending.frames, self.sending.data_until);
-        let confirmed =
-            self.sends.succeeded >= until || self.ending.peer_received == Some(frames & Header::MAX_VALUE);
-        if confirmed && !self.transfers.is_busy() && !self.transfers.has_failed {
-            return Ok(true);
-        }
-        if self.end.is_some() {
-            let is_settled =
-                !self.transfers.is_busy() && (self.ending.is_halted() || !self.sends.awaits_completion());
-            return if is_settled {
-                Err(self.ended().during("not all that was sent has arrived"))
-            } else {
-                Ok(false)
-            };
-        }
-        // Only framed sends go unsignalled, and a framed peer takes an empty write.
-        if !self.sends.will_confirm(until) && self.sends.has_room(1, 0) {
-            self.sends.want_completion();
-            self.send_probe();
-        }
-        Ok(false)
-    }
-
-    /// Begins to close. Waiting for it ends at `deadline`.
-    pub(super) fn start_close(&mut self, deadline: Option<Instant>) {
-        if self.stage == Stage::Greeting {
-            self.stop(error!(Closed, "the connection was closed before it was established"));
-        }
-        self.ending.close_by =
-            if self.stage == Stage::Closing { earliest(self.ending.close_by, deadline) } else { deadline };
-        self.stage = Stage::Closing;
-        self.progress(false);
-        self.advance_close();
-    }
-
-    pub(super) fn advance_close(&mut self) {
-        if self.ending.is_halted() {
-            return;
-        }
-        if self.ending.peer_received.is_some() {
-            // Its close has told us what arrived. Ours only does that for it, if it still waits.
-            self.ending.close_by = earliest(self.ending.close_by, Some(Instant::now() + LINGER));
-        }
-        if self.framed && self.ending.goodbye.is_none() && !self.transfers.has_unposted() {
-            self.sends.want_completion();
-            if self.send_control(Kind::Close, self.frames_received & Header::MAX_VALUE, &[]) {
-                self.ending.goodbye = Some(self.sends.staged);
-            }
-        }
-        let last = if self.framed { self.ending.goodbye } else { Some(self.sends.staged) };
-        if !self.transfers.is_busy() && last.is_some_and(|last| self.sends.completed >= last) {
-            self.stop(error!(Closed, "the connection is closed"));
-        }
-    }
-
-    /// The outcome of a close, once the device has let go of the program's memory.
-    pub(super) fn close_outcome(&mut self) -> Option<Result<()>> {
-        if !self.ending.is_halted() || self.transfers.is_busy() {
-            return None;
-        }
-        Some(match (self.try_flush(), &self.end) {
-            (Ok(_), _) => Ok(()),
-            (Err(_), Some(cause)) if cause.kind() == ErrorKind::TimedOut => Err(cause.clone()),
-            (Err(cause), _) => Err(cause),
-        })
     }
 }

@@ -1,14 +1,19 @@
 //! Connections: queue accounting, messages, transfers and waiting.
 
 mod api;
+mod closing;
 mod core;
+mod handshake;
 mod info;
 mod lifecycle;
 mod recv;
 mod send;
+mod send_packed;
 mod send_queue;
 mod session;
 mod transfer;
+mod transfer_check;
+mod transfer_post;
 mod work;
 mod zero_copy;
 

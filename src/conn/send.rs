@@ -4,9 +4,9 @@ use super::send_queue::Space;
 use super::session::{Session, Stage};
 use crate::error::{Error, Result, bail, ensure};
 use crate::memory::{Buffer, Span};
-use crate::message::{Greeting, Header, Kind, Packing};
+use crate::message::{Greeting, Header, Kind};
 use crate::qp::{Endpoint, Receives};
-use crate::verbs::{Operation, QpKind, SendChain, Target};
+use crate::verbs::{Operation, QpKind, Target};
 
 pub struct Sending {
     /// The largest payload of one request, and the largest message.
@@ -26,7 +26,7 @@ pub struct Sending {
     /// A message of several frames is under way, and whether another sender waits for its end.
     is_taken: bool,
     is_awaited: bool,
-    reserved: Option<(Buffer, usize)>,
+    pub reserved: Option<(Buffer, usize)>,
     /// An XRC acceptor has no send queue.
     is_possible: bool,
 }
@@ -92,7 +92,7 @@ impl Session {
 
     /// Whether a new message may start: it comes after those under way and those posted.
     #[inline(always)]
-    fn has_turn(&mut self) -> Result<bool> {
+    pub(super) fn has_turn(&mut self) -> Result<bool> {
         let is_free = self.check_sendable()? && !self.sending.is_taken && !self.transfers.has_unposted();
         if !is_free {
             (self.sending.is_awaited, self.sending.wanted) = (true, self.sending.wanted.max(1));
@@ -234,126 +234,8 @@ impl Session {
         }
     }
 
-    /// Posts messages from `*done` on, as far as there is room, and says whether that was all.
-    pub(super) fn try_send_batch<M: AsRef<[u8]>>(
-        &mut self,
-        messages: &[M],
-        done: &mut usize,
-        writer: &mut Writer,
-        cannot_wait: bool,
-    ) -> Result<bool> {
-        while let Some(next) = messages.get(*done).map(|message| Span::of(message.as_ref())) {
-            let rest = &messages[*done..];
-            let count = if writer.sent > 0 || next.len() > self.sending.frame {
-                self.try_send(next, writer, cannot_wait)?.into()
-            } else if !self.has_turn()? {
-                0
-            } else if self.framed {
-                self.post_packed(rest, writer)?
-            } else {
-                self.post_chained(rest)?
-            };
-            if count == 0 {
-                return Ok(false);
-            }
-            *done += count;
-        }
-        Ok(true)
-    }
-
-    /// Posts the first message, with as many more as share its frame. Returns how many.
-    fn post_packed<M: AsRef<[u8]>>(&mut self, messages: &[M], writer: &mut Writer) -> Result<usize> {
-        if !self.has_credits(1) {
-            return Ok(self.blocked().into());
-        }
-        let packing = Packing::new(messages, self.sending.frame, self.sending.max_message);
-        let count = packing.messages.len();
-        if count < 2 {
-            return self.try_send(Span::of(messages[0].as_ref()), writer, false).map(usize::from);
-        }
-        let Some(mut buffer) = self.sends.buffer()? else { return Ok(self.blocked().into()) };
-        packing.write(&mut buffer[Header::LEN..]);
-        self.post_buffer(buffer, Kind::Batch, count, packing.len)?;
-        self.count_sent(count, packing.bytes);
-        Ok(count)
-    }
-
-    /// Posts plain messages behind one doorbell. Returns how many.
-    fn post_chained<M: AsRef<[u8]>>(&mut self, messages: &[M]) -> Result<usize> {
-        // Taken first: if the program's code panicked between staging and posting, the chain would dangle.
-        let spans: [_; SendChain::CAPACITY] =
-            std::array::from_fn(|index| messages.get(index).map(|it| Span::of(it.as_ref())));
-        let (mut count, largest) = (0, self.sending.frame);
-        for span in spans.into_iter().flatten().take_while(|span| span.len() <= largest) {
-            match self.stage_frame(Kind::Message, span.len(), span) {
-                Ok(true) => self.count_sent(1, span.len()),
-                Err(cause) if count == 0 => return Err(cause),
-                _ => break,
-            }
-            count += 1;
-        }
-        self.ring().map(|()| count)
-    }
-
-    /// Sets aside a buffer for a message of up to `len` bytes, once there is room to send it.
-    pub(super) fn try_reserve(&mut self, len: usize) -> Result<Option<Span>> {
-        ensure!(
-            self.sending.reserved.is_none(),
-            Invalid,
-            "space is reserved already; commit or cancel it first"
-        );
-        if !self.has_turn()? {
-            return Ok(None);
-        }
-        let most = self.sending.frame.min(self.sending.max_message);
-        ensure!(len <= most, MessageSize, "{len} bytes cannot be reserved, as a buffer takes {most}");
-        let buffer = if self.has_credits(1) { self.sends.buffer()? } else { None };
-        let Some(mut buffer) = buffer else { return Ok(self.blocked().then_some(Span::EMPTY)) };
-        // The pool serves other peers too, and what the program leaves unwritten must not be theirs.
-        buffer[Header::LEN..][..len].fill(0);
-        let space = buffer.span().part(Header::LEN, len);
-        self.sending.reserved = Some((buffer, len));
-        Ok(Some(space))
-    }
-
-    /// Sends the first `len` bytes of the reserved space.
-    pub(super) fn try_commit(&mut self, len: usize) -> Result<bool> {
-        let Some((_, reserved)) = self.sending.reserved else { bail!(Invalid, "no space is reserved") };
-        ensure!(len <= reserved, Invalid, "{len} bytes cannot be committed, as {reserved} were reserved");
-        if !self.has_turn()? {
-            return Ok(false);
-        }
-        if !(self.has_credits(1) && self.sends.has_room(1, 0)) {
-            return Ok(self.blocked());
-        }
-        if let Some((buffer, _)) = self.sending.reserved.take() {
-            self.post_buffer(buffer, Kind::Message, len, len)?;
-            self.count_sent(1, len);
-        }
-        Ok(true)
-    }
-
-    pub(super) fn cancel_reservation(&mut self) {
-        if let Some((buffer, _)) = self.sending.reserved.take() {
-            self.sends.pool.give(buffer);
-        }
-    }
-
-    /// Posts a frame whose payload has been built in `buffer`.
-    fn post_buffer(&mut self, buffer: Buffer, kind: Kind, value: usize, len: usize) -> Result<()> {
-        let header = self.data_header(kind, value);
-        if len + self.endpoint.header > self.sends.inline {
-            self.sends.stage_buffer(buffer, Operation::Send, header, len);
-            return self.ring();
-        }
-        self.sends.stage_copy(Space::Inline, Operation::Send, header, buffer.span().part(Header::LEN, len));
-        let outcome = self.ring();
-        self.sends.pool.give(buffer);
-        outcome
-    }
-
     #[inline(always)]
-    fn stage_frame(&mut self, kind: Kind, value: usize, payload: Span) -> Result<bool> {
+    pub(super) fn stage_frame(&mut self, kind: Kind, value: usize, payload: Span) -> Result<bool> {
         if !self.has_credits(1) {
             return Ok(self.blocked());
         }
@@ -367,7 +249,7 @@ impl Session {
 
     /// Accounts for the data frame that is staged next, and makes its header.
     #[inline(always)]
-    fn data_header(&mut self, kind: Kind, value: usize) -> Option<[u8; Header::LEN]> {
+    pub(super) fn data_header(&mut self, kind: Kind, value: usize) -> Option<[u8; Header::LEN]> {
         self.pay_for_frame();
         self.framed.then(|| Header { kind, credits: self.credits.repay(), value: value as u64 }.to_bytes())
     }
@@ -386,7 +268,7 @@ impl Session {
     }
 
     #[inline(always)]
-    fn count_sent(&mut self, messages: usize, bytes: usize) {
+    pub(super) fn count_sent(&mut self, messages: usize, bytes: usize) {
         self.counters.messages_sent += messages as u64;
         self.counters.bytes_sent += bytes as u64;
     }

@@ -8,19 +8,13 @@ use std::sync::Arc;
 
 use once_cell::unsync::OnceCell;
 
-use super::send_queue::Space;
 use super::session::Session;
 use super::work::{Op, Outcome};
-use crate::device::LinkLayer;
-use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::memory::{Access, Local, Registered, Remote, Span};
-use crate::message::copy_small;
-use crate::verbs::{Operation, Target};
+use crate::error::{Error, ErrorKind, Result, error};
+use crate::memory::{Access, Local, Registered};
+use crate::verbs::Operation;
 
-const WORD: usize = size_of::<u64>();
-/// Up to these sizes, a write goes inline and a read comes through a cell, without a look for a region.
-const SMALL_WRITE: usize = 256;
-const CELL: usize = 64;
+pub const WORD: usize = size_of::<u64>();
 
 /// How far a transfer got in the call that started it.
 pub enum Started {
@@ -37,22 +31,22 @@ pub enum Owner {
     Ticket(u64),
 }
 
-struct Transfer {
+pub struct Transfer {
     owner: Owner,
-    operation: Operation,
-    local: Local,
+    pub operation: Operation,
+    pub local: Local,
     /// The registration of the local memory, if it has one. Otherwise it is copied.
-    memory: Option<Arc<Registered>>,
+    pub memory: Option<Arc<Registered>>,
     /// The bytes posted, and the count of requests up to its last so far; zero before its first.
-    posted: usize,
-    until: u64,
+    pub posted: usize,
+    pub until: u64,
 }
 
 #[derive(Default)]
 pub struct Transfers {
-    queue: VecDeque<Transfer>,
+    pub queue: VecDeque<Transfer>,
     /// How many, from the front, are posted whole.
-    posted: usize,
+    pub posted: usize,
     outcomes: VecDeque<Outcome>,
     /// Tagged work whose outcome the program has not polled.
     unreported: usize,
@@ -61,7 +55,7 @@ pub struct Transfers {
     results: Vec<(u64, Result<u64>)>,
     tickets: u64,
     /// Where atomics and small reads put their results: a cell for each slot of the send queue.
-    cells: OnceCell<Registered>,
+    pub cells: OnceCell<Registered>,
     /// Whether posted work has failed, so that no flush can succeed.
     pub has_failed: bool,
 }
@@ -241,83 +235,6 @@ impl Session {
         Ok(())
     }
 
-    /// Checks an operation here, so that a mistake does not cost the connection.
-    #[inline(always)]
-    fn check(&self, op: &Op) -> Result<(Operation, Span)> {
-        Ok(match *op {
-            Op::Send { ref data } => {
-                self.check_size(data.span.len())?;
-                (Operation::Send, data.span)
-            }
-            Op::Read { ref into, ref from, offset } => {
-                ensure!(into.is_writable(), Invalid, "the destination of a read is read-only");
-                self.check_reads()?;
-                (Operation::Read(from.target(offset, into.span.len(), Access::READ)?), into.span)
-            }
-            Op::Write { ref data, ref to, offset, immediate } => {
-                let target = to.target(offset, data.span.len(), Access::WRITE)?;
-                self.endpoint
-                    .machine
-                    .port
-                    .device
-                    .require(immediate.is_none() || !self.is_iwarp(), "immediate data")?;
-                (
-                    immediate
-                        .map_or(Operation::Write(target), |value| Operation::WriteImmediate(target, value)),
-                    data.span,
-                )
-            }
-            Op::FetchAdd { ref at, offset, add } => {
-                (Operation::FetchAdd(self.atomic_target(at, offset)?, add), Span::EMPTY)
-            }
-            Op::CompareSwap { ref at, offset, expected, desired } => (
-                Operation::CompareSwap { target: self.atomic_target(at, offset)?, expected, desired },
-                Span::EMPTY,
-            ),
-        })
-    }
-
-    #[inline(always)]
-    fn check_reads(&self) -> Result<()> {
-        let served = self.endpoint.machine.path.as_ref().is_some_and(|path| path.reads_out > 0);
-        ensure!(
-            served,
-            NotSupported,
-            "the peer serves no reads or atomics: it connected with no responder resources"
-        );
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn atomic_target(&self, at: &Remote, offset: u64) -> Result<Target> {
-        let device = &self.endpoint.machine.port.device;
-        device.require(device.has_atomics(), "atomics")?;
-        self.check_reads()?;
-        let target = at.target(offset, WORD, Access::ATOMIC)?;
-        ensure!(
-            target.address % WORD as u64 == 0,
-            Invalid,
-            "an atomic needs 8-byte alignment, and offset {offset} lacks it"
-        );
-        Ok(target)
-    }
-
-    #[inline(always)]
-    fn is_iwarp(&self) -> bool {
-        self.endpoint.machine.port.link == LinkLayer::Iwarp
-    }
-
-    /// Whether it is one request, inline or through a cell, that takes no credit.
-    #[inline(always)]
-    fn is_small(&self, operation: Operation, span: Span) -> bool {
-        match operation {
-            Operation::Write(_) => span.len() <= self.sends.inline.min(SMALL_WRITE),
-            Operation::Read(_) => span.len() <= CELL && !self.is_iwarp(),
-            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => true,
-            Operation::Send | Operation::WriteImmediate(..) => false,
-        }
-    }
-
     /// Finishes the transfers that the device is done with, and posts what there is room for.
     pub(super) fn advance_transfers(&mut self) {
         self.finish_transfers();
@@ -360,134 +277,4 @@ impl Session {
             transfers.posted = transfers.posted.saturating_sub(1);
         }
     }
-
-    /// What a transfer that has succeeded returns. A cell is emptied before its slot is used again.
-    #[inline(always)]
-    fn result(&self, operation: Operation, span: Span, until: u64) -> u64 {
-        let Some(cells) = self.transfers.cells.get() else { return span.len() as u64 };
-        let cell = |len| cell(cells, until - 1, len).view(cells);
-        match operation {
-            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
-                return u64::from_ne_bytes(cell(WORD).try_into().expect("staged into a cell"));
-            }
-            Operation::Read(_) if self.is_small(operation, span) => {
-                copy_small(span.view_mut(&mut ()), cell(span.len()))
-            }
-            _ => {}
-        }
-        span.len() as u64
-    }
-
-    #[inline(always)]
-    fn cells(&self) -> Result<&Registered> {
-        self.transfers.cells.get_or_try_init(|| {
-            let len = self.endpoint.send_depth.next_power_of_two() as usize * CELL;
-            Registered::allocate(&self.endpoint.domain.pd, len, Access::empty())
-        })
-    }
-
-    /// Stages a small operation, for which there is room.
-    #[inline(always)]
-    fn stage_small(&mut self, operation: Operation, span: Span) -> Result<()> {
-        if matches!(operation, Operation::Write(_)) {
-            self.sends.stage_copy(Space::Inline, operation, None, span);
-        } else {
-            let cells = self.cells()?;
-            let len = if matches!(operation, Operation::Read(_)) { span.len() } else { WORD };
-            let cell = cell(cells, self.sends.staged, len).gather(cells.mr.lkey);
-            self.sends.stage_direct(operation, cell);
-        }
-        self.sends.want_completion();
-        self.counters.transfers += 1;
-        Ok(())
-    }
-
-    /// Stages what it can of the first transfer that is not posted whole, and says whether that was all.
-    #[inline]
-    fn post_next(&mut self) -> Result<bool> {
-        let index = self.transfers.posted;
-        let transfer = &self.transfers.queue[index];
-        let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
-        let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
-        if self.sends.must_ring() {
-            self.ring()?;
-        }
-        let before = self.sends.staged;
-        let outcome = match operation {
-            Operation::Send if self.is_sender_busy() => Ok(false),
-            Operation::Send => self.post_frames(span, &mut posted, true),
-            _ if !self.sends.has_room(1, 0) => Ok(false),
-            _ if self.is_small(operation, span) => self.stage_small(operation, span).map(|()| true),
-            _ => self.post_pieces(operation, span, lkey, &mut posted),
-        };
-        if self.sends.staged > before {
-            let transfer = &mut self.transfers.queue[index];
-            (transfer.posted, transfer.until) = (posted, self.sends.staged);
-        }
-        outcome
-    }
-
-    #[inline]
-    fn post_pieces(
-        &mut self,
-        operation: Operation,
-        span: Span,
-        lkey: Option<u32>,
-        posted: &mut usize,
-    ) -> Result<bool> {
-        let longest =
-            if lkey.is_some() { self.endpoint.machine.port.max_request } else { self.endpoint.payload };
-        loop {
-            let piece = span.part(*posted, (longest as usize).min(span.len() - *posted));
-            let is_last = *posted + piece.len() == span.len();
-            if !self.stage_piece(operation.piece(*posted as u64, is_last), piece, lkey)? {
-                return Ok(false);
-            }
-            *posted += piece.len();
-            self.sends.want_completion();
-            if is_last {
-                self.counters.transfers += 1;
-                return Ok(true);
-            }
-            self.ring()?;
-        }
-    }
-
-    #[inline]
-    fn stage_piece(&mut self, operation: Operation, piece: Span, lkey: Option<u32>) -> Result<bool> {
-        let notifies = matches!(operation, Operation::WriteImmediate(..));
-        if notifies && !self.has_credits(1) {
-            return Ok(self.blocked());
-        }
-        if !self.sends.has_room(1, 0) {
-            return Ok(false);
-        }
-        let pay = |session: &mut Self| {
-            if notifies {
-                session.pay_for_frame();
-            }
-        };
-        match (operation, lkey) {
-            (Operation::Read(_), None) if piece.len() > 0 => {
-                let Some(buffer) = self.sends.buffer()? else { return Ok(false) };
-                self.sends.stage_bounced_read(buffer, operation, piece);
-            }
-            (_, None) if piece.len() > 0 => {
-                let Some(space) = self.sends.space(piece.len())? else { return Ok(false) };
-                pay(self);
-                self.sends.stage_copy(space, operation, None, piece);
-            }
-            _ => {
-                pay(self);
-                self.sends.stage_direct(operation, piece.gather(lkey.unwrap_or(0)));
-            }
-        }
-        Ok(true)
-    }
-}
-
-/// The first `len` bytes of a request's cell.
-#[inline(always)]
-fn cell(cells: &Registered, request: u64, len: usize) -> Span {
-    cells.span.part((request as usize).wrapping_mul(CELL) & (cells.span.len() - 1), len)
 }

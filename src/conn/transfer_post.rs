@@ -1,0 +1,156 @@
+//! Cuts transfers into work requests.
+
+use super::send_queue::Space;
+use super::session::Session;
+use super::transfer::WORD;
+use crate::error::Result;
+use crate::memory::{Access, Registered, Span};
+use crate::message::copy_small;
+use crate::verbs::Operation;
+
+/// Up to these sizes, a write goes inline and a read comes through a cell, without a look for a region.
+const SMALL_WRITE: usize = 256;
+const CELL: usize = 64;
+
+impl Session {
+    /// Whether it is one request, inline or through a cell, that takes no credit.
+    #[inline(always)]
+    pub(super) fn is_small(&self, operation: Operation, span: Span) -> bool {
+        match operation {
+            Operation::Write(_) => span.len() <= self.sends.inline.min(SMALL_WRITE),
+            Operation::Read(_) => span.len() <= CELL && !self.is_iwarp(),
+            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => true,
+            Operation::Send | Operation::WriteImmediate(..) => false,
+        }
+    }
+
+    /// What a transfer that has succeeded returns. A cell is emptied before its slot is used again.
+    #[inline(always)]
+    pub(super) fn result(&self, operation: Operation, span: Span, until: u64) -> u64 {
+        let Some(cells) = self.transfers.cells.get() else { return span.len() as u64 };
+        let cell = |len| cell(cells, until - 1, len).view(cells);
+        match operation {
+            Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
+                return u64::from_ne_bytes(cell(WORD).try_into().expect("staged into a cell"));
+            }
+            Operation::Read(_) if self.is_small(operation, span) => {
+                copy_small(span.view_mut(&mut ()), cell(span.len()))
+            }
+            _ => {}
+        }
+        span.len() as u64
+    }
+
+    #[inline(always)]
+    pub(super) fn cells(&self) -> Result<&Registered> {
+        self.transfers.cells.get_or_try_init(|| {
+            let len = self.endpoint.send_depth.next_power_of_two() as usize * CELL;
+            Registered::allocate(&self.endpoint.domain.pd, len, Access::empty())
+        })
+    }
+
+    /// Stages a small operation, for which there is room.
+    #[inline(always)]
+    pub(super) fn stage_small(&mut self, operation: Operation, span: Span) -> Result<()> {
+        if matches!(operation, Operation::Write(_)) {
+            self.sends.stage_copy(Space::Inline, operation, None, span);
+        } else {
+            let cells = self.cells()?;
+            let len = if matches!(operation, Operation::Read(_)) { span.len() } else { WORD };
+            let cell = cell(cells, self.sends.staged, len).gather(cells.mr.lkey);
+            self.sends.stage_direct(operation, cell);
+        }
+        self.sends.want_completion();
+        self.counters.transfers += 1;
+        Ok(())
+    }
+
+    /// Stages what it can of the first transfer that is not posted whole, and says whether that was all.
+    #[inline]
+    pub(super) fn post_next(&mut self) -> Result<bool> {
+        let index = self.transfers.posted;
+        let transfer = &self.transfers.queue[index];
+        let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
+        let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
+        if self.sends.must_ring() {
+            self.ring()?;
+        }
+        let before = self.sends.staged;
+        let outcome = match operation {
+            Operation::Send if self.is_sender_busy() => Ok(false),
+            Operation::Send => self.post_frames(span, &mut posted, true),
+            _ if !self.sends.has_room(1, 0) => Ok(false),
+            _ if self.is_small(operation, span) => self.stage_small(operation, span).map(|()| true),
+            _ => self.post_pieces(operation, span, lkey, &mut posted),
+        };
+        if self.sends.staged > before {
+            let transfer = &mut self.transfers.queue[index];
+            (transfer.posted, transfer.until) = (posted, self.sends.staged);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn post_pieces(
+        &mut self,
+        operation: Operation,
+        span: Span,
+        lkey: Option<u32>,
+        posted: &mut usize,
+    ) -> Result<bool> {
+        let longest =
+            if lkey.is_some() { self.endpoint.machine.port.max_request } else { self.endpoint.payload };
+        loop {
+            let piece = span.part(*posted, (longest as usize).min(span.len() - *posted));
+            let is_last = *posted + piece.len() == span.len();
+            if !self.stage_piece(operation.piece(*posted as u64, is_last), piece, lkey)? {
+                return Ok(false);
+            }
+            *posted += piece.len();
+            self.sends.want_completion();
+            if is_last {
+                self.counters.transfers += 1;
+                return Ok(true);
+            }
+            self.ring()?;
+        }
+    }
+
+    #[inline]
+    fn stage_piece(&mut self, operation: Operation, piece: Span, lkey: Option<u32>) -> Result<bool> {
+        let notifies = matches!(operation, Operation::WriteImmediate(..));
+        if notifies && !self.has_credits(1) {
+            return Ok(self.blocked());
+        }
+        if !self.sends.has_room(1, 0) {
+            return Ok(false);
+        }
+        let pay = |session: &mut Self| {
+            if notifies {
+                session.pay_for_frame();
+            }
+        };
+        match (operation, lkey) {
+            (Operation::Read(_), None) if piece.len() > 0 => {
+                let Some(buffer) = self.sends.buffer()? else { return Ok(false) };
+                self.sends.stage_bounced_read(buffer, operation, piece);
+            }
+            (_, None) if piece.len() > 0 => {
+                let Some(space) = self.sends.space(piece.len())? else { return Ok(false) };
+                pay(self);
+                self.sends.stage_copy(space, operation, None, piece);
+            }
+            _ => {
+                pay(self);
+                self.sends.stage_direct(operation, piece.gather(lkey.unwrap_or(0)));
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The first `len` bytes of a request's cell.
+#[inline(always)]
+fn cell(cells: &Registered, request: u64, len: usize) -> Span {
+    cells.span.part((request as usize).wrapping_mul(CELL) & (cells.span.len() - 1), len)
+}
