@@ -34,8 +34,9 @@ c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
 
 demo: c_examples ## Run every example pair
 	@set -e; for script in tests/scripts/example_*_test.sh; do \
+		echo; sed -n 2p $$script; \
 		RDMAKIT_TEST_EXAMPLES=$(BUILD)/c_examples RDMAKIT_TEST_LIB_DIR=$(LIB_DIR) bash $$script || [ $$? = 77 ]; \
-	done
+	done; echo; echo 'The demo is complete.'
 
 test: test-rust test-c ## Run the Rust tests and the C suite on the embedded device
 
