@@ -1,5 +1,6 @@
 //! A connection's calls: each is a step of the session, repeated until it is done.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -116,15 +117,15 @@ impl Conn {
     /// connection, and [`Timeout::NOW`] is refused. That holds for writes and atomics too.
     #[inline(always)]
     pub fn read(&self, into: &mut [u8], from: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
-        self.transfer(Op::Read { into: Local::borrowed(Span::of_mut(into)), from: *from, offset }, timeout)
-            .map(drop)
+        let into = Span::of_mut(into);
+        self.transfer(|| Op::Read { into: Local::borrowed(into), from: *from, offset }, timeout).map(drop)
     }
 
     /// Writes to a peer's region. The bytes are visible to a peer that receives a later message.
     #[inline(always)]
     pub fn write(&self, data: &[u8], to: &Remote, offset: u64, timeout: Timeout) -> Result<()> {
         self.transfer(
-            Op::Write { data: Local::borrowed(Span::of(data)), to: *to, offset, immediate: None },
+            || Op::Write { data: Local::borrowed(Span::of(data)), to: *to, offset, immediate: None },
             timeout,
         )
         .map(drop)
@@ -134,7 +135,7 @@ impl Conn {
     /// other peers, not against the target's CPU.
     #[inline(always)]
     pub fn fetch_add(&self, at: &Remote, offset: u64, add: u64, timeout: Timeout) -> Result<u64> {
-        self.transfer(Op::FetchAdd { at: *at, offset, add }, timeout)
+        self.transfer(|| Op::FetchAdd { at: *at, offset, add }, timeout)
     }
 
     /// Replaces an aligned number in a peer's region if it is `expected`, and returns the old one.
@@ -147,12 +148,13 @@ impl Conn {
         desired: u64,
         timeout: Timeout,
     ) -> Result<u64> {
-        self.transfer(Op::CompareSwap { at: *at, offset, expected, desired }, timeout)
+        self.transfer(|| Op::CompareSwap { at: *at, offset, expected, desired }, timeout)
     }
 
-    /// Runs one operation. It returns only when the device has let go of the memory.
+    /// Runs one operation. It returns only when the device has let go of the memory. Each path
+    /// makes its own copy, which owns nothing, so that the express one compiles down to the one kind.
     #[inline(always)]
-    fn transfer(&self, op: Op, timeout: Timeout) -> Result<u64> {
+    fn transfer(&self, op: impl Fn() -> Op, timeout: Timeout) -> Result<u64> {
         ensure!(
             timeout != Timeout::NOW,
             Invalid,
@@ -162,13 +164,13 @@ impl Conn {
         match core
             .express(
                 #[inline(always)]
-                |session| session.transfer_at_once(&op),
+                |session| session.transfer_at_once(&ManuallyDrop::new(op())),
             )
             .flatten()
         {
             Some(Started::Finished(value)) => Ok(value),
             Some(Started::Ticket(ticket)) => core.transfer(None, Some(ticket), timeout),
-            None => core.transfer(Some(op), None, timeout),
+            None => core.transfer(Some(op()), None, timeout),
         }
     }
 

@@ -144,8 +144,10 @@ impl Session {
         if !(self.is_clear() && self.sends.is_ready()) {
             return None;
         }
-        let (operation, span) =
-            self.check(op).ok().filter(|&(operation, span)| self.is_small(operation, span))?;
+        let (operation, span) = self.check(op).ok()?;
+        if !self.is_small(operation, span) {
+            return None;
+        }
         self.stage_small(operation, span).ok()?;
         self.ring().ok()?;
         let until = self.sends.staged;

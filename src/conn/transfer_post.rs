@@ -28,20 +28,20 @@ impl Session {
     #[inline(always)]
     pub(super) fn result(&self, operation: Operation, span: Span, until: u64) -> u64 {
         let Some(cells) = self.transfers.cells.get() else { return span.len() as u64 };
-        let cell = |len| cell(cells, until - 1, len).view(cells);
         match operation {
             Operation::FetchAdd(..) | Operation::CompareSwap { .. } => {
-                return u64::from_ne_bytes(cell(WORD).try_into().expect("staged into a cell"));
+                let old = cell(cells, until - 1, WORD).view(cells);
+                return u64::from_ne_bytes(old.try_into().expect("as long as was asked for"));
             }
             Operation::Read(_) if self.is_small(operation, span) => {
-                copy_small(span.view_mut(&mut ()), cell(span.len()))
+                copy_small(span.view_mut(&mut ()), cell(cells, until - 1, span.len()).view(cells));
             }
             _ => {}
         }
         span.len() as u64
     }
 
-    #[inline(always)]
+    #[cold]
     pub(super) fn cells(&self) -> Result<&Registered> {
         self.transfers.cells.get_or_try_init(|| {
             let len = self.endpoint.send_depth.next_power_of_two() as usize * CELL;
@@ -55,7 +55,10 @@ impl Session {
         if matches!(operation, Operation::Write(_)) {
             self.sends.stage_copy(Space::Inline, operation, None, span);
         } else {
-            let cells = self.cells()?;
+            let cells = match self.transfers.cells.get() {
+                Some(cells) => cells,
+                None => self.cells()?,
+            };
             let len = if matches!(operation, Operation::Read(_)) { span.len() } else { WORD };
             let cell = cell(cells, self.sends.staged, len).gather(cells.mr.lkey);
             self.sends.stage_direct(operation, cell);
