@@ -8,7 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-enum { BATCH = 16, LAST_OF_BATCH = 1, MAX_MESSAGE = 64 << 20, MAX_BACKLOG = 256 << 10 };
+enum { BATCH = 16, LAST_OF_BATCH = 1, MAX_MESSAGE = 64 << 20 };
 
 static rdk_poller *poller;
 static unsigned long long clients, echoed;
@@ -122,10 +122,8 @@ static int watch(int epoll, int fd) {
 }
 
 static _Noreturn void serve(const char *address) {
-    // The limits bound the memory that one client can tie up.
-    rdk_options options = {.max_message = MAX_MESSAGE, .backlog_limit = MAX_BACKLOG};
     rdk_listener *listener;
-    check(rdk_listen(address, &options, &listener));
+    check(rdk_listen(address, &(rdk_options){.max_message = MAX_MESSAGE}, &listener));
     check(rdk_poller_create(NULL, &poller));
     check(rdk_poller_add_listener(poller, listener, NULL));
 

@@ -34,10 +34,14 @@ static void either_end(side *self) {
     CHECK_EQ(mine.plain, self->options.plain);
     CHECK_EQ(mine.buffer_size, 2000);
     CHECK_EQ(mine.max_message, mine.plain ? 2000 : 5000);
-    if (self->way & BY_HAND)
+    if (self->way & BY_HAND) {
         CHECK_EQ(mine.peer[0], '\0');
-    else
-        CHECK_CONTAINS(mine.peer, self->is_server ? self->host : server_address(self));
+    } else {
+        // Both ends are on one host.
+        size_t host_len = strcspn(mine.peer, ":");
+        CHECK(host_len > 0 && strncmp(mine.peer, theirs.peer, host_len + 1) == 0);
+        CHECK(self->is_server || atoi(mine.peer + host_len + 1) == self->port);
+    }
     CHECK_OK(rdk_close(conn));
 }
 

@@ -24,6 +24,8 @@ static void try_server(side *self, const char *name, answer_check *check_answer)
     rdk_conn *slow, *other;
     CHECK_OK(rdk_connect(server_address(self), &self->options, &slow));
     int sent = send_until_blocked(slow, LEN);
+    // The server has stopped reading, so it holds a few windows at most.
+    CHECK(sent < 1000);
 
     CHECK_OK(rdk_connect(server_address(self), &self->options, &other));
     SEND_PATTERN(other, LEN, 0);
@@ -37,11 +39,6 @@ static void try_server(side *self, const char *name, answer_check *check_answer)
 
 static void client(side *self) {
     try_server(self, "epoll_echo", is_echoed);
-    rdk_conn *conn;
-    CHECK_OK(rdk_connect(server_address(self), NULL, &conn));
-    ping(conn, MIB, 1); // more than its backlog limit
-    CHECK_OK(rdk_close(conn));
-
     try_server(self, "kv_server", is_called_malformed);
 }
 

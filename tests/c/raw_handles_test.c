@@ -42,10 +42,6 @@ static void be_refused(rdk_conn *conn, rdk_region *region) {
     CHECK(!qp && !pd && !mr);
 }
 
-static bool verbs_knows_the_device(void) {
-    return on_real_device() || getenv("RDMAKIT_TEST_PRELOADED");
-}
-
 static void server(side *self) {
     rdk_conn *conn = join(self);
     rdk_region *region;
@@ -69,4 +65,6 @@ static void client(side *self) {
 
 void test(void) {
     run_pair(BY_LISTENER | FRAMED, server, client);
+    if (!verbs_knows_the_device())
+        restart_preloaded();
 }

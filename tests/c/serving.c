@@ -48,6 +48,13 @@ rdk_remote hear_region(side *self) {
     return remote;
 }
 
+void be_target(side *self) {
+    rdk_conn *conn = join(self);
+    rdk_region *region = offer_region(self, rdk_conn_domain(conn), sizeof(uint64_t));
+    close_after_peer(conn);
+    rdk_region_close(region);
+}
+
 int send_until_blocked(rdk_conn *conn, size_t len) {
     enum { MOST = 100000, STAYS_MS = 200 };
     for (int sent = 0; sent < MOST; sent++) {
@@ -106,6 +113,19 @@ rdk_info info_of(const rdk_conn *conn) {
     rdk_info info;
     CHECK_OK(rdk_conn_info(conn, &info));
     return info;
+}
+
+bool verbs_knows_the_device(void) {
+    return on_real_device() || getenv("RDMAKIT_TEST_PRELOADED");
+}
+
+void restart_preloaded(void) {
+    const char *folder = getenv("RDMAKIT_TEST_LIB_DIR");
+    char *command;
+    CHECK(asprintf(&command, "%s/rdmakit", folder ? folder : "target/release") > 0);
+    setenv("RDMAKIT_TEST_PRELOADED", "1", true);
+    execl(command, command, "run", "--", realpath("/proc/self/exe", NULL), NULL);
+    fail_at(HERE(command), "cannot be run: %m");
 }
 
 pid_t start_example(const char *name, const char *folder, int port) {

@@ -20,6 +20,8 @@ rdk_domain *share_receives(side *self, int depth);
 // A region with all rights, whose name the other side learns from `hear_region`.
 rdk_region *offer_region(side *self, rdk_domain *domain, size_t len);
 rdk_remote hear_region(side *self);
+// Connects, offers a region of 8 bytes, and waits for the peer to close.
+role be_target;
 
 // Sends the messages that SEND_PATTERN would, with seeds from 0, until they stay blocked. Gives how many.
 int send_until_blocked(rdk_conn *conn, size_t len);
@@ -31,6 +33,11 @@ void echo_until_closed(rdk_poller *poller, int connections);
 void close_after_peer(rdk_conn *conn);
 rdk_counters counters_of(const rdk_conn *conn);
 rdk_info info_of(const rdk_conn *conn);
+
+// Whether raw handles work: on a real device, or after `restart_preloaded`.
+bool verbs_knows_the_device(void);
+// Runs this test again from its start, under `rdmakit run`.
+_Noreturn void restart_preloaded(void);
 
 // Starts an example in a folder, with `-p PORT`. It dies with the caller.
 pid_t start_example(const char *name, const char *folder, int port);
