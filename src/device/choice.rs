@@ -141,12 +141,15 @@ impl Selector {
         for name in listed.iter().filter(|name| self.allows_device(name)) {
             match Device::open(self.provider, name) {
                 Ok(device) => found.extend(inspect(device, &mut problems)),
-                Err(cause) if cause.kind() == ErrorKind::NoMemory => return Err(cause.during(name)),
                 Err(cause) => {
                     let node = is_kernel.then(|| node_problem(name)).flatten();
                     problems.push(node.map_or(cause, |problem| error!(NoDevice, "{problem}")).during(name));
                 }
             }
+        }
+        // That is the process's trouble, and says nothing of the device.
+        if let Some(cause) = problems.iter().find(|cause| cause.kind() == ErrorKind::NoMemory) {
+            return Err(cause.clone());
         }
         if !found.is_empty() {
             return Ok(found);

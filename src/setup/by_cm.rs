@@ -79,6 +79,14 @@ fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer: &Offer) -
     endpoint.connect(path).map(|()| path)
 }
 
+/// An id whose peer has left is in a state that takes no answer.
+fn answer_failed(cause: std::io::Error) -> Error {
+    match Error::from(cause) {
+        cause if cause.kind() == ErrorKind::Invalid => error!(Refused, "the peer hung up during the setup"),
+        cause => cause.during("answering the peer"),
+    }
+}
+
 fn ends(id: &CmId) -> Ends {
     let route = id.route();
     Ends { address: route.peer.map(canonical), gid: route.peer_gid, own_gid: route.local_gid }
@@ -144,8 +152,7 @@ impl CmCall {
         connect(&mut endpoint, &id, &reply.params, &offer)?;
         // iWARP is established without being told.
         if reply.kind == RDMA_CM_EVENT_CONNECT_RESPONSE {
-            id.establish()
-                .map_err(|cause| error!(Refused, "the listener hung up during the setup: {cause}"))?;
+            id.establish().map_err(answer_failed)?;
         }
         let peer = offer.into_peer(ends(&id), false);
         Ok(Session::new(endpoint, Link::Cm(id), peer))
@@ -310,7 +317,7 @@ impl CmRequest {
         let path = connect(endpoint, &self.id, &self.params, theirs)?;
         let params =
             params(endpoint, own.encode(&endpoint.settings, Step::Accept), (path.reads_in, path.reads_out));
-        self.id.accept(&params).map_err(|cause| error!(Refused, "the caller has given up: {cause}"))?;
+        self.id.accept(&params).map_err(answer_failed)?;
         Ok(ends(&self.id))
     }
 

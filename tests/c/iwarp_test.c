@@ -1,0 +1,39 @@
+// On iWARP a server may speak first and reads work; what the fabric lacks is refused by name.
+#include "harness.h"
+
+static void server(side *self) {
+    rdk_conn *conn = join(self);
+    rdk_region *region;
+    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), MIB, RDK_REMOTE_READ | RDK_REMOTE_WRITE, &region));
+    fill_pattern(rdk_region_data(region), MIB, 1);
+    rdk_remote remote = rdk_region_remote(region);
+    CHECK_OK(rdk_send(conn, &remote, sizeof remote, PATIENCE));
+    RECV_PATTERN(conn, 4 * MIB, 2);
+    part(self, conn);
+    rdk_region_close(region);
+}
+
+static void client(side *self) {
+    rdk_conn *conn = join(self);
+    rdk_remote remote;
+    CHECK_EQ(rdk_recv(conn, &remote, sizeof remote, PATIENCE), sizeof remote);
+    static char copy[MIB];
+    for (size_t len = 8; len <= MIB; len *= 16) {
+        CHECK_OK(rdk_read(conn, copy, len, &remote, 0, PATIENCE));
+        CHECK_PATTERN(copy, len, 1);
+    }
+    rdk_op notify = {.kind = RDK_OP_WRITE_IMMEDIATE, .remote = &remote};
+    CHECK_FAILS(rdk_post(conn, &notify, 1), RDK_ENOTSUP, "immediate data");
+    CHECK_FAILS(rdk_fetch_add(conn, &remote, 0, 1, NULL, PATIENCE), RDK_ENOTSUP, "atomics");
+    rdk_options by_tcp = {.device = "soft", .setup = RDK_SETUP_TCP};
+    CHECK_FAILS(rdk_listen(":0", &by_tcp, &(rdk_listener *){0}), RDK_ENOTSUP, "iWARP");
+    SEND_PATTERN(conn, 4 * MIB, 2);
+    part(self, conn);
+}
+
+void test(void) {
+    if (on_real_device())
+        skip("only the embedded device has an iWARP profile");
+    setenv("RDMAKIT_SOFT_PROFILE", "iwarp", 1);
+    run_pair(BY_CM | FRAMED, server, client);
+}
