@@ -616,8 +616,8 @@ int rdk_compare_swap(struct rdk_conn *conn,
                      uint64_t *old,
                      int timeout_ms);
 
-// Posts operations behind one doorbell, without blocking. They run and complete in order, before
-// later sends, and advance in any call on the connection or in its poller.
+// Posts operations without blocking, up to 16 behind one doorbell. They run and complete in order,
+// before later sends, and advance in any call on the connection or in its poller.
 //
 // Returns how many were taken, from the first on; an error only if none was. With `send_depth`
 // operations not yet polled, that is `RDK_ETIMEDOUT`.

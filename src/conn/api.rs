@@ -174,8 +174,8 @@ impl Conn {
         }
     }
 
-    /// Posts tagged work behind one doorbell, without blocking. It runs in order, advances in any
-    /// call on the connection or in its poller, and is reported by [`poll`](Self::poll).
+    /// Posts tagged work without blocking, up to 16 behind one doorbell. It runs in order, advances
+    /// in any call on the connection or in its poller, and is reported by [`poll`](Self::poll).
     ///
     /// Returns how much was taken, from the first on, and fails only if none was. With
     /// `send_depth` operations unpolled, that failure is [`TimedOut`](ErrorKind::TimedOut).

@@ -145,7 +145,7 @@ impl Session {
     #[inline(always)]
     pub(super) fn send_at_once(&mut self, data: Span) -> bool {
         let fits = data.len() < self.sending.inline_below && !self.sending.is_taken;
-        if !(fits && self.is_clear() && self.has_credits(1) && self.sends.is_ready()) {
+        if !(fits && self.is_clear() && self.has_credits(1) && self.sends.is_ready(Operation::Send)) {
             return false;
         }
         let header = self.data_header(Kind::Message, data.len());

@@ -45,6 +45,8 @@ pub struct SendQueue {
     pub succeeded: u64,
     /// The count up to the last read or atomic, which later requests must not overtake.
     reads_until: u64,
+    /// The count up to the last request that was fenced for that.
+    fenced_until: u64,
     /// Whether something waits for the completion of what is staged.
     wants_completion: bool,
 }
@@ -65,6 +67,7 @@ impl SendQueue {
             completed: 0,
             succeeded: 0,
             reads_until: 0,
+            fenced_until: 0,
             wants_completion: false,
         }
     }
@@ -175,10 +178,11 @@ impl SendQueue {
     ) {
         let id = self.staged;
         self.staged += 1;
-        if matches!(operation, Operation::Read(_) | Operation::FetchAdd(..) | Operation::CompareSwap { .. }) {
+        if operation.fetches() {
             self.reads_until = self.staged;
         } else if self.completed < self.reads_until {
             flags |= ibv_send_flags::IBV_SEND_FENCE.0;
+            (self.fenced_until, self.wants_completion) = (self.staged, true);
         }
         if self.staged - self.signalled >= self.signal_interval {
             self.signalled = self.staged;
@@ -193,10 +197,17 @@ impl SendQueue {
         self.wants_completion = true;
     }
 
-    /// Whether one request that needs no buffer can go by itself now.
+    /// Whether one request that needs no buffer can be staged now. A read or an atomic waits for fenced
+    /// requests to complete: Soft-RoCE would never retransmit one that has a read in flight behind it.
     #[inline(always)]
-    pub fn is_ready(&self) -> bool {
-        self.chain.is_empty() && self.has_room(1, 0)
+    pub fn admits(&self, operation: Operation) -> bool {
+        self.has_room(1, 0) && !(operation.fetches() && self.completed < self.fenced_until)
+    }
+
+    /// Whether it can also go by itself.
+    #[inline(always)]
+    pub fn is_ready(&self, operation: Operation) -> bool {
+        self.chain.is_empty() && self.admits(operation)
     }
 
     /// Whether [`ring`](Self::ring) must come before the next request is staged.

@@ -141,11 +141,8 @@ impl Session {
     /// before it. If the device is done by the first poll, it is never queued.
     #[inline(always)]
     pub(super) fn transfer_at_once(&mut self, op: &Op) -> Option<Started> {
-        if !(self.is_clear() && self.sends.is_ready()) {
-            return None;
-        }
         let (operation, span) = self.check(op).ok()?;
-        if !self.is_small(operation, span) {
+        if !(self.is_clear() && self.is_small(operation, span) && self.sends.is_ready(operation)) {
             return None;
         }
         self.stage_small(operation, span).ok()?;
@@ -213,7 +210,7 @@ impl Session {
             Op::Send { data } | Op::Write { data, .. } | Op::Read { into: data, .. } => data,
             Op::FetchAdd { .. } | Op::CompareSwap { .. } => Local::borrowed(span),
         };
-        if self.is_small(operation, span) && !matches!(operation, Operation::Write(_)) {
+        if self.is_small(operation, span) && operation.fetches() {
             // Now, while a failure costs only this call.
             self.cells()?;
         }

@@ -82,7 +82,7 @@ impl Session {
         let outcome = match operation {
             Operation::Send if self.is_sender_busy() => Ok(false),
             Operation::Send => self.post_frames(span, &mut posted, true),
-            _ if !self.sends.has_room(1, 0) => Ok(false),
+            _ if !self.sends.admits(operation) => Ok(false),
             _ if self.is_small(operation, span) => self.stage_small(operation, span).map(|()| true),
             _ => self.post_pieces(operation, span, lkey, &mut posted),
         };
@@ -125,7 +125,7 @@ impl Session {
         if notifies && !self.has_credits(1) {
             return Ok(self.blocked());
         }
-        if !self.sends.has_room(1, 0) {
+        if !self.sends.admits(operation) {
             return Ok(false);
         }
         let pay = |session: &mut Self| {

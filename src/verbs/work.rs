@@ -156,6 +156,12 @@ impl SendChain {
 }
 
 impl Operation {
+    /// Whether the peer answers it with data.
+    #[inline(always)]
+    pub fn fetches(self) -> bool {
+        matches!(self, Self::Read(_) | Self::FetchAdd(..) | Self::CompareSwap { .. })
+    }
+
     /// The request for the part of a transfer that starts at `offset`. Only the last carries an immediate.
     #[inline]
     pub fn piece(self, offset: u64, is_last: bool) -> Self {
