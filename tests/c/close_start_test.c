@@ -28,7 +28,7 @@ static void reader(side *self) {
     close_after_peer(conn);
 }
 
-// The peer is gone already, so there is no way to answer its message.
+// A muted connection still reports its end. Its last message then has no one to be answered to.
 static void late_closer(side *self) {
     rdk_conn *conn = join(self);
     rdk_poller *poller = poller_of(conn);

@@ -76,7 +76,7 @@ static void refused(side *self) {
     rdk_poller *poller = poller_of(conn);
     EXPECT_EVENT(poller, RDK_EVENT_CLOSED);
     ssize_t why = rdk_peek(conn, 0);
-    CHECK(why == RDK_EREFUSED || why == RDK_ETIMEDOUT);
+    CHECK(why == RDK_EREFUSED || why == RDK_EUNREACHABLE);
     (void)rdk_close(conn);
     rdk_poller_close(poller);
 }

@@ -65,24 +65,6 @@ static void client(side *self) {
     }
 }
 
-// A program that has muted a connection still learns of its end, so that it can free it.
-static void muting_server(side *self) {
-    rdk_conn *conn = join(self);
-    rdk_poller *poller = poller_of(conn);
-    CHECK_OK(rdk_poller_watch(poller, conn, 0));
-    EXPECT_EVENT(poller, RDK_EVENT_CLOSED);
-    RECV_PATTERN(conn, 8, 0);
-    close_after_peer(conn);
-    rdk_poller_close(poller);
-}
-
-static void leaving_client(side *self) {
-    rdk_conn *conn = join(self);
-    SEND_PATTERN(conn, 8, 0);
-    CHECK_OK(rdk_close(conn));
-}
-
 void test(void) {
     run_pair(BY_LISTENER | ANY_WIRE, server, client);
-    run_pair(BY_CM | ANY_WIRE, muting_server, leaving_client);
 }

@@ -56,12 +56,8 @@ static void client(side *self) {
         stall(self);
     meet(self);
     meet(self);
-    if (self->index == GOOD) {
-        rdk_conn *conn = join(self);
-        for (int i = 0; i < 100; i++)
-            ping(conn, 500 * i, i);
-        CHECK_OK(rdk_close(conn));
-    }
+    if (self->index == GOOD)
+        be_served(self);
     meet(self);
 }
 

@@ -48,12 +48,8 @@ static void client(side *self) {
         CHECK_OK(rdk_send(conn, &(pid_t){getpid()}, sizeof(pid_t), PATIENCE));
     }
     meet(self);
-    if (self->index == GOOD) {
-        rdk_conn *conn = join(self);
-        for (int i = 0; i < 30; i++)
-            ping(conn, 500 * i, i);
-        CHECK_OK(rdk_close(conn));
-    }
+    if (self->index == GOOD)
+        be_served(self);
     meet(self);
 }
 

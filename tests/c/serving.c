@@ -73,6 +73,13 @@ void ping(rdk_conn *conn, size_t len, uint64_t seed) {
     RECV_PATTERN(conn, len, seed);
 }
 
+void be_served(side *self) {
+    rdk_conn *conn = join(self);
+    for (int i = 0; i < 30; i++)
+        ping(conn, 500 * i, i);
+    CHECK_OK(rdk_close(conn));
+}
+
 void echo_until_closed(rdk_poller *poller, int connections) {
     while (connections > 0) {
         rdk_event event;

@@ -27,6 +27,8 @@ role be_target;
 int send_until_blocked(rdk_conn *conn, size_t len);
 // Has a message echoed.
 void ping(rdk_conn *conn, size_t len, uint64_t seed);
+// Connects, has some messages echoed, and closes.
+role be_served;
 // Accepts the callers of a poller's listeners, and echoes, until that many connections have ended.
 void echo_until_closed(rdk_poller *poller, int connections);
 // Waits for the peer to close, with no message left, and closes too.

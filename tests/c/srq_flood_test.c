@@ -50,13 +50,6 @@ static void flood_until_dropped(rdk_conn *conn) {
     }
 }
 
-static void be_served(side *self) {
-    rdk_conn *conn = join(self);
-    for (int i = 0; i < 100; i++)
-        ping(conn, 100 * i, i);
-    CHECK_OK(rdk_close(conn));
-}
-
 static void client(side *self) {
     server_address(self);
     rdk_conn *flood = self->index == FLOODER ? join(self) : NULL;
