@@ -56,6 +56,12 @@ impl<T> Mutex<T> {
         MutexGuard { lock: self, held: self.enter_biased().map_or_else(|| self.lock_shared(), Held::Biased) }
     }
 
+    /// Takes the lock if this thread has the bias, which is all of [`Self::lock`]'s quick case.
+    #[inline(always)]
+    pub fn lock_if_biased(&self) -> Option<MutexGuard<'_, T>> {
+        Some(MutexGuard { lock: self, held: Held::Biased(self.enter_biased()?) })
+    }
+
     /// Takes the lock if nobody holds it.
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {

@@ -6,7 +6,7 @@ use rdma_sys::*;
 
 use super::outcome::{self, reported};
 use crate::engine::Engine;
-use crate::engine::process::with;
+use crate::engine::process::{if_biased, with};
 use crate::error::{Result, ensure};
 use crate::qp::Request;
 
@@ -69,6 +69,21 @@ pub unsafe extern "C" fn post_send(
     first: *mut ibv_send_wr,
     bad: *mut *mut ibv_send_wr,
 ) -> c_int {
+    // SAFETY: the caller vouches for the queue pair, the request, its list and its inline data.
+    unsafe {
+        let alone = first.as_ref().filter(|wr| wr.next.is_null() && wr.num_sge > 0 && !wr.sg_list.is_null());
+        let in_lane = |wr: &ibv_send_wr| {
+            let request = Request::new(wr, std::slice::from_raw_parts(wr.sg_list, wr.num_sge as usize));
+            if_biased(|engine| {
+                Some(engine.qps.claimed((*qp).handle, qp)?.post_in_lane(&mut engine.nic, &request))
+            })
+        };
+        if alone.and_then(in_lane) == Some(true) { 0 } else { post_any_sends(qp, first, bad) }
+    }
+}
+
+#[inline(never)]
+unsafe fn post_any_sends(qp: *mut ibv_qp, first: *mut ibv_send_wr, bad: *mut *mut ibv_send_wr) -> c_int {
     // SAFETY: the caller vouches for the queue pair, the chain, its lists and its inline data.
     unsafe {
         post_chain(

@@ -27,16 +27,31 @@ fn existing() -> Option<&'static Mutex<Engine>> {
 pub fn with<T>(call: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
     let guarded = AssertUnwindSafe(
         #[inline(always)]
-        || {
-            let mut engine = existing().map_or_else(create, Ok)?.lock();
-            let result = call(&mut engine);
-            if engine.nic.chores {
-                engine.do_chores();
-            }
-            result
-        },
+        || existing().map_or_else(create, Ok)?.lock().run(call),
     );
     catch_unwind(guarded).unwrap_or_else(|_| Err(error!(EIO, "the device has met an internal error")))
+}
+
+/// Like [`with`], but only where the lock costs nothing. None also after a panic.
+#[inline(always)]
+pub fn if_biased<T>(call: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
+    let mut engine = existing()?.lock_if_biased()?;
+    catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || engine.run(call),
+    ))
+    .ok()?
+}
+
+impl Engine {
+    #[inline(always)]
+    fn run<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let result = call(self);
+        if self.nic.chores {
+            self.do_chores();
+        }
+        result
+    }
 }
 
 #[cold]

@@ -167,7 +167,7 @@ impl Link {
     /// Tells the peer what has been read and, unless notices about it are still to be sent, executed.
     #[inline(always)]
     pub fn give_receipts(&mut self) {
-        (self.stalled, self.sent_unheard, self.writer.streaming) = (0, 0, false);
+        (self.stalled, self.sent_unheard, self.writer.burst) = (0, 0, 0);
         self.reader.free();
         if !self.has_backlog() {
             self.reader.settle(self.notices);

@@ -22,7 +22,7 @@ use crate::shm::heap::{HeapView, Place};
 use crate::verbs::keys::{Asker, Denied, access, offset_within};
 
 /// A shorter message is quicker through the ring than by way of the receiver's offer.
-const WORTH_PLACING: u32 = 1024;
+pub(super) const WORTH_PLACING: u32 = 1024;
 
 /// A stay in a peer's heap, which the peer waits for before it takes back what the visitor uses.
 struct Visit<'a> {

@@ -6,12 +6,13 @@
 use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
+use super::direct::WORTH_PLACING;
 use super::{Qp, Request};
 use crate::engine::Nic;
 use crate::fabric::LinkId;
 use crate::fabric::link::Attention;
 use crate::fabric::wire::{self, Head, flag, kind};
-use crate::shm::ring::{BODY, Record};
+use crate::shm::ring::Record;
 use crate::verbs::cq::Completion;
 use crate::verbs::keys::{Asker, Key, access};
 use crate::verbs::receive::Srq;
@@ -27,61 +28,79 @@ pub struct Lanes {
     pub head: Head,
     /// The size of the send queue, or 0 if the lanes are closed to it.
     slots: u32,
-    /// The most inline bytes that a lane takes.
-    inline: u32,
+
     /// The `to` and `from` of the peer's requests, or zeros if the lane is closed to them.
     expected: (u32, u32),
 }
 
 impl Qp {
     pub(super) fn plan_lanes(&mut self, nic: &Nic) {
-        let (attr, open) = (&self.attr, self.service == flag::RC && self.limited == 0 && !nic.faults.any());
+        let (attr, open) = (
+            &self.attr,
+            self.service == flag::RC && self.limited == 0 && !nic.faults.any() && !crate::report::tracing(),
+        );
         let mtu = attr.path_mtu << wire::MTU_SHIFT;
         let flags = self.service | if attr.rnr_retry == 0 { flag::NO_RNR_RETRY } else { 0 };
         let receives = open && self.can_receive() && self.responder.has_heard;
         self.lanes = Lanes {
             head: Head { to: self.peer | mtu, from: self.address | self.limited, flags, ..Head::default() },
-            slots: if open && self.can_send() && self.sq.max_len >= BODY as u32 {
+            slots: if open && self.can_send() && self.sq.max_len >= WORTH_PLACING {
                 attr.cap.max_send_wr
             } else {
                 0
             },
-            inline: attr.cap.max_inline_data,
+
             expected: if receives { (self.address | mtu, self.peer) } else { (0, 0) },
         };
     }
 
     /// False if the request is left to the general path.
+    ///
+    /// The lanes are functions of their own that take plain references. Only so may the compiler assume that
+    /// copying the payload changes none of them.
     #[inline(always)]
-    pub(super) fn post_in_lane(&mut self, nic: &mut Nic, request: &Request<'_>) -> bool {
-        let open = self.sq.used() < self.lanes.slots
-            && self.sq.is_clear()
-            && request.wr.send_flags & !(SIGNALED | INLINE) == 0;
-        let (true, Ok(link)) = (open, self.path) else { return false };
-        let posted = match (request.wr.opcode, request.with_entries::<1>(), request.with_entries::<2>()) {
-            (IBV_WR_SEND, Some(request), _) => self.send_small(nic, link, &request),
-            (IBV_WR_SEND, _, Some(request)) => {
-                self.attr.cap.max_send_sge >= 2 && self.send_small(nic, link, &request)
+    pub fn post_in_lane(&mut self, nic: &mut Nic, &Request { wr, list }: &Request<'_>) -> bool {
+        match (wr.opcode, list.first_chunk::<1>(), list.first_chunk::<2>(), list.len()) {
+            (IBV_WR_SEND, Some(list), _, 1) => self.send_small(nic, wr, list),
+            (IBV_WR_SEND, _, Some(list), 2) => self.send_small(nic, wr, list),
+            (IBV_WR_RDMA_READ, Some(list), _, 1) => self.access_mapped::<IBV_WR_RDMA_READ>(nic, wr, list),
+            (IBV_WR_RDMA_WRITE, Some(list), _, 1) => self.access_mapped::<IBV_WR_RDMA_WRITE>(nic, wr, list),
+            (IBV_WR_ATOMIC_FETCH_AND_ADD, Some(list), _, 1) => {
+                self.access_mapped::<IBV_WR_ATOMIC_FETCH_AND_ADD>(nic, wr, list)
             }
-            (_, Some(_), _) => self.access_mapped(nic, link, &{ *request }),
+            (IBV_WR_ATOMIC_CMP_AND_SWP, Some(list), _, 1) => {
+                self.access_mapped::<IBV_WR_ATOMIC_CMP_AND_SWP>(nic, wr, list)
+            }
             _ => false,
-        };
-        self.sq.posted = self.sq.posted.wrapping_add(posted.into());
-        posted
+        }
     }
 
-    /// A send that fits a cell.
+    /// The link to use, if a request of this opcode and at most `longest` bytes may take a lane.
     #[inline(always)]
-    fn send_small(&mut self, nic: &mut Nic, id: LinkId, request: &Request<'_>) -> bool {
-        let len = request.len();
-        if len > BODY as u64 || request.is_inline() && len > self.lanes.inline.into() {
-            return false;
-        }
-        let sent = self.summary(request);
-        let wake = if sent.signalled { flag::WAKE } else { 0 };
-        let mut head = Head { len: len as u32, ..self.head(kind::SEND, wake) };
-        // Tells the compiler that the payload goes in the cell.
-        head.flags &= !flag::EXTENDED;
+    fn enter_lane(&self, request: &Request<'_>, opcode: ibv_wr_opcode::Type, longest: u32) -> Option<LinkId> {
+        let open = request.wr.opcode == opcode
+            && request.wr.send_flags & !(SIGNALED | INLINE) == 0
+            && request.len() <= longest.into()
+            && (!request.is_inline()
+                || !request.fetches() && request.len() <= self.attr.cap.max_inline_data.into())
+            && (request.list.len() == 1 || request.list.len() <= self.attr.cap.max_send_sge as usize)
+            && self.sq.used() < self.lanes.slots
+            && self.sq.is_clear();
+        self.path.ok().filter(|_| open)
+    }
+
+    /// A send that is too short to be placed.
+    #[inline(never)]
+    fn send_small<const N: usize>(&mut self, nic: &mut Nic, wr: &ibv_send_wr, list: &[ibv_sge; N]) -> bool {
+        let request = Request { wr, list };
+        let Some(id) = self.enter_lane(&request, IBV_WR_SEND, WORTH_PLACING - 1) else { return false };
+        let signalled = self.signals(&request);
+        let head = Head {
+            len: request.len() as u32,
+            imm: 0,
+            ..self.head(kind::SEND, u8::from(signalled) * flag::WAKE)
+        };
+
         let written = nic.write(
             id,
             head,
@@ -92,29 +111,28 @@ impl Qp {
         if written != Ok(true) {
             return false;
         }
+        self.sq.posted = self.sq.posted.wrapping_add(1);
         self.sq.receives_used += 1;
-        self.note_sent(nic, id, sent);
+        self.note_sent(nic, id, self.summary(&request));
         nic.fabric.links[id].alert(Attention::Polling);
         true
     }
 
     /// A read, a write or an atomic with one buffer, on memory that this process maps.
     #[inline(never)]
-    fn access_mapped(&mut self, nic: &mut Nic, link: LinkId, request: &Request<'_>) -> bool {
-        let Some(request) = request.with_entries::<1>() else { return false };
-        let len = request.len();
-        let valid = match request.wr.opcode {
-            IBV_WR_RDMA_READ => !request.is_inline(),
-            IBV_WR_RDMA_WRITE => !request.is_inline() || len <= self.lanes.inline.into(),
-            IBV_WR_ATOMIC_CMP_AND_SWP | IBV_WR_ATOMIC_FETCH_AND_ADD => {
-                !request.is_inline() && len == 8 && self.sq.opcodes >> request.wr.opcode & 1 == 1
-            }
-            _ => false,
-        };
-        valid
-            && len <= self.sq.max_len.into()
+    fn access_mapped<const OPCODE: u32>(
+        &mut self,
+        nic: &mut Nic,
+        wr: &ibv_send_wr,
+        list: &[ibv_sge; 1],
+    ) -> bool {
+        let request = Request { wr, list };
+        let Some(link) = self.enter_lane(&request, OPCODE, self.sq.max_len) else { return false };
+        let done = (!request.is_atomic() || request.len() == 8 && self.sq.opcodes >> OPCODE & 1 == 1)
             && self.sq.sent.is_empty()
-            && matches!(self.issue_direct(nic, link, &request), Some(Ok(true)))
+            && matches!(self.issue_direct(nic, link, &request), Some(Ok(true)));
+        self.sq.posted = self.sq.posted.wrapping_add(done.into());
+        done
     }
 
     /// Takes a plain send, whole in one record, into a receive with one buffer. Gives its completion.

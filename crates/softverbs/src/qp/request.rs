@@ -37,12 +37,6 @@ impl<'a> Request<'a> {
         Self { wr, list }
     }
 
-    /// The same request, if its list has `N` entries, with the compiler knowing that.
-    #[inline(always)]
-    pub(super) fn with_entries<const N: usize>(&self) -> Option<Self> {
-        <&[ibv_sge; N]>::try_from(self.list).ok().map(|list| Self { wr: self.wr, list })
-    }
-
     #[inline(always)]
     pub(super) fn len(&self) -> u64 {
         total_len(self.list)
@@ -141,10 +135,16 @@ impl<'a> Request<'a> {
         len: usize,
     ) -> Result<Span<'k>, Denied> {
         if self.is_inline() {
-            // SAFETY: `new` was promised this.
-            return Ok(unsafe { Span::new(addr as *mut u8, len) });
+            return Ok(self.inline(addr, len));
         }
         keys.reach(Asker::local(pd, access::LOCAL_READ), lkey, addr, len as u64)
+    }
+
+    /// Part of an entry of an inline request.
+    #[inline(always)]
+    fn inline<'k>(&self, addr: u64, len: usize) -> Span<'k> {
+        // SAFETY: `new` was promised this.
+        unsafe { Span::new(addr as *mut u8, len) }
     }
 
     /// [`Self::gather`] of all the bytes, for the lanes: None on any failure.
@@ -152,8 +152,13 @@ impl<'a> Request<'a> {
     pub(super) fn gather_whole(&self, keys: &Table<Key>, pd: Id, to: Span<'_>) -> Option<()> {
         let mut offset = 0;
         for &ibv_sge { addr, length, lkey } in self.list {
-            to.get(offset, length as usize)?
-                .copy_from(self.source(keys, pd, lkey, addr, length as usize).ok()?);
+            let asker = Asker::local(pd, access::LOCAL_READ);
+            let from = if self.is_inline() {
+                self.inline(addr, length as usize)
+            } else {
+                keys.find_span(asker, lkey, addr, length.into())?
+            };
+            to.get(offset, length as usize)?.copy_from(from);
             offset += length as usize;
         }
         Some(())

@@ -21,8 +21,8 @@ const CELLS: u64 = 1024;
 const BYTES: u64 = 256 << 10;
 const LINE: u64 = 64;
 /// How many cells ahead each end of a stream fetches.
-const WRITE_AHEAD: u64 = 16;
-const READ_AHEAD: u64 = 8;
+const WRITE_AHEAD: u64 = 8;
+const READ_AHEAD: u64 = 4;
 /// The largest payload that travels in the cell itself.
 pub const BODY: usize = 40;
 /// The largest payload of one record.
@@ -55,6 +55,8 @@ struct Receipts {
 struct Ring {
     bytes: UnsafeCell<[u8; BYTES as usize]>,
     cells: [Cell; CELLS as usize],
+    /// Keeps what is fetched past the last cell from being the lines below.
+    _gap: [Cell; WRITE_AHEAD as usize],
     receipts: Alone<Receipts>,
     /// How closely the reader watches the ring.
     attention: Alone<AtomicU32>,
@@ -79,12 +81,13 @@ impl Cursor {
 
     #[inline(always)]
     fn cell(&self) -> &Cell {
-        self.cell_ahead(0)
+        &self.ring().cells[(self.cells % CELLS) as usize]
     }
 
+    /// Only to prefetch: at the end of a lap it lies past the cells.
     #[inline(always)]
-    fn cell_ahead(&self, count: u64) -> &Cell {
-        &self.ring().cells[((self.cells + count) % CELLS) as usize]
+    fn cell_ahead(&self, count: u64) -> *const Cell {
+        self.ring().cells.as_ptr().wrapping_add((self.cells % CELLS + count) as usize)
     }
 
     /// Never zero on the first lap, and never the same on two laps in a row.
@@ -124,7 +127,7 @@ pub fn open(file: impl AsFd, outgoing: usize, incoming: usize) -> rustix::io::Re
         Cursor { ring, cells: 0, bytes: 0, _mapping: mapping.clone() }
     };
     Ok((
-        Writer { at: cursor(outgoing), freed_cells: 0, freed_bytes: 0, streaming: false },
+        Writer { at: cursor(outgoing), freed_cells: 0, freed_bytes: 0, burst: 0 },
         Reader { at: cursor(incoming) },
     ))
 }
@@ -133,9 +136,9 @@ pub struct Writer {
     at: Cursor,
     freed_cells: u64,
     freed_bytes: u64,
-    /// Nothing has come back since the last record. Only then are cells fetched ahead: in an exchange that
+    /// The records written since one came back. Cells are fetched ahead from the second on: in an exchange that
     /// would take from the reader the cell that it looks at next.
-    pub streaming: bool,
+    pub burst: u32,
 }
 
 impl Writer {
@@ -174,9 +177,11 @@ impl Writer {
         cell.head[1].store(second, Relaxed);
         cell.head[2].store(last, Release);
         self.at.cells += 1;
+        self.burst = self.burst.wrapping_add(1);
         self.at.bytes = end;
-        if std::mem::replace(&mut self.streaming, true) {
-            prefetch::<_, true>(self.at.cell_ahead(WRITE_AHEAD));
+        if self.burst % 4 == 2 {
+            // The nearest too: a reader that has caught up takes them back.
+            (0..WRITE_AHEAD).for_each(|count| prefetch::<_, true>(self.at.cell_ahead(count)));
         }
         Ok(true)
     }

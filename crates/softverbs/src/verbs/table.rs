@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::{Index, IndexMut};
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 
 /// A number is reused only after this many others have been given up, so that traffic for a destroyed
 /// object seldom finds a new one in its place.
@@ -24,6 +24,11 @@ pub struct Table<T> {
     slots: Vec<Slot<T>>,
     free: VecDeque<Id>,
     by_address: HashMap<usize, Id>,
+}
+
+#[cold]
+fn unknown(what: &str, address: usize) -> Error {
+    error!(EINVAL, "{address:#x} is no {what} of this process: destroyed, or inherited through fork?")
 }
 
 impl<T> Table<T> {
@@ -80,7 +85,7 @@ impl<T> Table<T> {
 
     /// Looks a pointer up without following it, so any value is safe.
     pub fn id<C>(&self, handle: *mut C) -> Result<Id> {
-        self.by_address.get(&handle.addr()).copied().ok_or_else(|| self.unknown(handle.addr()))
+        self.by_address.get(&handle.addr()).copied().ok_or_else(|| unknown(self.what, handle.addr()))
     }
 
     /// Like [`Self::id`], where null means none.
@@ -96,18 +101,13 @@ impl<T> Table<T> {
     /// The quick way, for a pointer whose struct claims to have number `id`.
     #[inline(always)]
     pub fn confirm<C>(&mut self, id: Id, handle: *mut C) -> Result<&mut T> {
-        if self.slots.get(id as usize).is_none_or(|slot| slot.address != handle.addr()) {
-            return Err(self.unknown(handle.addr()));
-        }
-        Ok(&mut self[id])
+        let what = self.what;
+        self.claimed(id, handle).ok_or_else(|| unknown(what, handle.addr()))
     }
 
-    #[cold]
-    fn unknown(&self, address: usize) -> crate::error::Error {
-        error!(
-            EINVAL,
-            "{address:#x} is no {} of this process: destroyed, or inherited through fork?", self.what
-        )
+    #[inline(always)]
+    pub fn claimed<C>(&mut self, id: Id, handle: *mut C) -> Option<&mut T> {
+        self.slots.get_mut(id as usize).filter(|slot| slot.address == handle.addr())?.object.as_deref_mut()
     }
 
     #[inline(always)]
