@@ -66,6 +66,9 @@ void invalidate_window(void) {
                    provide_receives(remote->peer, 1);
     if (by_send)
         qp = remote;
+    /* Soft-RoCE would invalidate a window of any PD. */
+    else if (window->mw->pd != qp->qp->pd)
+        return;
     struct request request = bare_request(by_send ? IBV_WR_SEND_WITH_INV : IBV_WR_LOCAL_INV);
     request.wr.invalidate_rkey = window->rkey;
     if (!by_send)
