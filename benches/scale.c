@@ -21,7 +21,8 @@ enum {
     IDLE_SECONDS = 25, // two and a half keepalive periods
     LATENCY_ROUNDS = 21,
     GROWTH_ROUNDS = 5,
-    ROUND_TRIPS = 20000,
+    SAMPLES = 5000,
+    TRIPS_IN_SAMPLE = 4,
     SMALL = 8,
     LARGE = 16 << 10,
     LARGE_ECHOES = 64,
@@ -42,6 +43,15 @@ static double seconds(clockid_t clock) {
     struct timespec now;
     require(clock_gettime(clock, &now) == 0, "read a clock");
     return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, size_t count) {
+    qsort(values, count, sizeof *values, ascending);
+    return values[count / 2];
 }
 
 // ---- Memory ----
@@ -95,10 +105,13 @@ typedef struct worker {
 
 typedef enum order { OPEN, CLOSE, EXERCISE, TIME_ROUND_TRIPS, ASK_SERVER, COUNT_OWN } order;
 
+// The median shrugs off other programs on the machine, and the mean shows stalls that are rare.
+enum { MEDIAN, MEAN, STATISTICS };
+
 typedef struct report {
     int port;
     memory used;
-    double seconds;
+    double ns[STATISTICS]; // of a round trip
 } report;
 
 static void send_report(int link, report done) {
@@ -169,6 +182,18 @@ static void round_trips(rdk_conn *conn, ssize_t len, int count) {
     }
 }
 
+static void time_round_trips(rdk_conn *conn, double ns[STATISTICS]) {
+    double samples[SAMPLES], start = seconds(CLOCK_MONOTONIC), last = start;
+    for (int i = 0; i < SAMPLES; i++) {
+        round_trips(conn, SMALL, TRIPS_IN_SAMPLE);
+        double now = seconds(CLOCK_MONOTONIC);
+        samples[i] = now - last;
+        last = now;
+    }
+    ns[MEDIAN] = median(samples, SAMPLES) / TRIPS_IN_SAMPLE * 1e9;
+    ns[MEAN] = (last - start) / SAMPLES / TRIPS_IN_SAMPLE * 1e9;
+}
+
 // Meanwhile the connections wait in a poller, as a real client's would, and so probe the server.
 static order await_order(int link, rdk_poller *poller) {
     struct pollfd watched[] = {{link, POLLIN, 0}, {check(rdk_poller_fd(poller)), POLLIN, 0}};
@@ -192,9 +217,7 @@ static _Noreturn void run_client(int link, int port, int count) {
 
     for (report done = {0};;) {
         send_report(link, done);
-        order next = await_order(link, poller);
-        double start = seconds(CLOCK_MONOTONIC);
-        switch (next) {
+        switch (await_order(link, poller)) {
         case OPEN:
             for (int i = 0; i < count; i++) {
                 check(rdk_connect(address, &options, &conns[i]));
@@ -211,7 +234,7 @@ static _Noreturn void run_client(int link, int port, int count) {
                 round_trips(conns[i], LARGE, LARGE_ECHOES);
             break;
         case TIME_ROUND_TRIPS:
-            round_trips(conns[count / 2], SMALL, ROUND_TRIPS);
+            time_round_trips(conns[count / 2], done.ns);
             break;
         case ASK_SERVER:
             check(rdk_send(conns[0], "?", CENSUS, TIMEOUT_MS));
@@ -221,7 +244,6 @@ static _Noreturn void run_client(int link, int port, int count) {
             done.used = census(domain);
             break;
         }
-        done.seconds = seconds(CLOCK_MONOTONIC) - start;
     }
 }
 
@@ -313,13 +335,14 @@ static void judge(const char *what, double value, const char *unit, double limit
     missed |= value > limit;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *values, size_t count) {
-    qsort(values, count, sizeof *values, ascending);
-    return values[count / 2];
+// Takes two series that were measured in turns, so that each ratio is of neighbours in time.
+static void compare(double *fewer, double *more, size_t rounds, const char *unit, double limit) {
+    double ratios[rounds];
+    for (size_t round = 0; round < rounds; round++)
+        ratios[round] = more[round] / fewer[round];
+    show("with fewer connections", median(fewer, rounds), unit);
+    show("with more", median(more, rounds), unit);
+    judge("ratio", median(ratios, rounds), "x", limit);
 }
 
 static void measure_memory(const rig *crowd, const char *when) {
@@ -344,20 +367,22 @@ static void measure_latency(const rig *crowd) {
     rig alone = start_rig(1, 1);
     order_all(&alone, OPEN);
     const rig *rigs[] = {&alone, crowd};
-    double ns[2][LATENCY_ROUNDS], ratios[LATENCY_ROUNDS];
+    double ns[STATISTICS][2][LATENCY_ROUNDS];
     for (int round = 0; round < LATENCY_ROUNDS; round++) {
         for (int i = 0; i < 2; i++) {
             pin(rigs[i]->server, 0);
             pin(rigs[i]->clients[0], 1);
-            ns[i][round] = order_one(rigs[i], TIME_ROUND_TRIPS).seconds / ROUND_TRIPS * 1e9;
+            report timed = order_one(rigs[i], TIME_ROUND_TRIPS);
+            ns[MEDIAN][i][round] = timed.ns[MEDIAN];
+            ns[MEAN][i][round] = timed.ns[MEAN];
         }
-        ratios[round] = ns[1][round] / ns[0][round];
     }
     stop_rig(&alone);
-    printf("Round trip of %d bytes on one busy connection\n", SMALL);
-    show("alone", median(ns[0], LATENCY_ROUNDS), "ns");
-    show("among the idle ones", median(ns[1], LATENCY_ROUNDS), "ns");
-    judge("ratio", median(ratios, LATENCY_ROUNDS), "x", 2);
+    for (int statistic = 0; statistic < STATISTICS; statistic++) {
+        printf("%s round trip of %d bytes: one connection alone, and among %d\n",
+               statistic == MEAN ? "Mean" : "Median", SMALL, FEW);
+        compare(ns[statistic][0], ns[statistic][1], LATENCY_ROUNDS, "ns", 2);
+    }
 }
 
 static void measure_growth(void) {
@@ -365,7 +390,7 @@ static void measure_growth(void) {
     const char *names[] = {"connect and echo", "close", "memory that they add to the server"};
     const char *units[] = {"ms", "ms", "MiB"};
     const int sizes[] = {FEW, MANY};
-    double costs[COSTS][2][GROWTH_ROUNDS], ratios[COSTS][GROWTH_ROUNDS];
+    double costs[COSTS][2][GROWTH_ROUNDS];
     for (int round = 0; round < GROWTH_ROUNDS; round++) {
         for (int i = 0; i < 2; i++) {
             rig fresh = start_rig(CLIENTS, sizes[i]);
@@ -374,14 +399,10 @@ static void measure_growth(void) {
             costs[CLOSING][i][round] = order_all(&fresh, CLOSE) * 1000;
             stop_rig(&fresh);
         }
-        for (int cost = 0; cost < COSTS; cost++)
-            ratios[cost][round] = costs[cost][1][round] / costs[cost][0][round];
     }
     for (int cost = 0; cost < COSTS; cost++) {
         printf("%d against %d connections: %s\n", MANY, FEW, names[cost]);
-        show("the fewer", median(costs[cost][0], GROWTH_ROUNDS), units[cost]);
-        show("the more", median(costs[cost][1], GROWTH_ROUNDS), units[cost]);
-        judge("ratio", median(ratios[cost], GROWTH_ROUNDS), "x", 12);
+        compare(costs[cost][0], costs[cost][1], GROWTH_ROUNDS, units[cost], 12);
     }
 }
 
