@@ -5,12 +5,10 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-
-use rustix::event::epoll;
 
 use super::process::with;
 use super::pump::POLLS;
@@ -73,20 +71,33 @@ pub fn spawn(epoll: Arc<OwnedFd>) -> Result {
     if status == 0 { Ok(()) } else { Err(rustix::io::Errno::from_raw_os_error(status).into()) }
 }
 
+/// Not rustix's, whose system call leaves a register unset that Valgrind then reports in the user's program.
+fn wait<'a>(
+    epoll: &OwnedFd,
+    buffer: &'a mut [libc::epoll_event],
+    timeout: Option<Duration>,
+) -> &'a [libc::epoll_event] {
+    let millis =
+        timeout.map_or(-1, |timeout| timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32);
+    // SAFETY: the kernel writes at most as many events as the buffer holds.
+    let count =
+        unsafe { libc::epoll_wait(epoll.as_raw_fd(), buffer.as_mut_ptr(), buffer.len() as i32, millis) };
+    if count < 0 {
+        // A stop and a continue, or a program that has closed descriptors which were not its own.
+        std::thread::sleep(TICK);
+    }
+    &buffer[..count.max(0) as usize]
+}
+
 impl Progress {
     fn run(mut self, epoll: &OwnedFd) -> ! {
-        let mut events = Vec::with_capacity(64);
+        let mut buffer = [libc::epoll_event { events: 0, u64: 0 }; 64];
         loop {
-            events.clear();
-            let timeout = self.timeout().and_then(|timeout| timeout.try_into().ok());
-            if epoll::wait(epoll, rustix::buffer::spare_capacity(&mut events), timeout.as_ref()).is_err() {
-                // A stop and a continue, or a program that has closed descriptors which were not its own.
-                std::thread::sleep(TICK);
-            }
+            let events = wait(epoll, &mut buffer, self.timeout());
             let polled = self.program_has_polled();
             let due = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
             if !(events.is_empty() && self.watch == Watch::Ticking && polled && !due) {
-                self.turn(&events, polled);
+                self.turn(events, polled);
             }
         }
     }
@@ -105,9 +116,9 @@ impl Progress {
         std::mem::replace(&mut self.polls, polls) != polls
     }
 
-    fn turn(&mut self, events: &[epoll::Event], polled: bool) {
+    fn turn(&mut self, events: &[libc::epoll_event], polled: bool) {
         let spin = with(|engine| {
-            let served = engine.serve(events.iter().map(|event| event.data.u64() as RawFd));
+            let served = engine.serve(events.iter().map(|event| event.u64 as RawFd));
             let spin = !polled && (self.watch == Watch::Spinning || served && self.may_spin());
             if !spin {
                 self.rest(engine, !events.is_empty(), polled, served);

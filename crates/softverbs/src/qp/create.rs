@@ -172,7 +172,8 @@ impl Engine {
         (base.send_cq, base.recv_cq, base.srq) = (init.send_cq, init.recv_cq, init.srq);
         base.pd = if has(Mask::IBV_QP_INIT_ATTR_PD) { init.pd } else { std::ptr::null_mut() };
         let max_len = if kind == IBV_QPT_UD { device.limits.mtu } else { device.limits.message };
-        let qp = Qp {
+        let iwarp = device.is_iwarp();
+        let mut qp = Qp {
             id,
             number,
             context: context_id,
@@ -205,6 +206,11 @@ impl Engine {
             alarm: None,
         };
         ensure!(qp.is_all_in_its_context(nic), EINVAL, "the PD, a CQ or the SRQ belongs to another context");
+        if iwarp {
+            qp.start_idle(nic)?;
+            // libibverbs shows this until the first query or change.
+            qp.raw.qp_base.state = ibv_qp_state::IBV_QPS_RESET;
+        }
         qp.count_as_user(nic, 1);
         init.cap = cap;
         self.qps.insert(qp.handle(), qp)

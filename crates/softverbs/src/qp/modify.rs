@@ -10,7 +10,7 @@ use super::respond::Responder;
 use super::transmit::SendQueue;
 use super::{Qp, state_name};
 use crate::abi::Out;
-use crate::device::{Device, mtu_bytes};
+use crate::device::{Device, PORT, mtu_bytes};
 use crate::engine::{Engine, Nic};
 use crate::error::{Result, ensure};
 use crate::fabric::wire::{self, Pause, QPN_MASK};
@@ -98,6 +98,12 @@ impl Qp {
         Ok(())
     }
 
+    /// An iWARP queue pair begins in the state that verbs call INIT.
+    pub(super) fn start_idle(&mut self, nic: &mut Nic) -> Result {
+        let attr = ibv_qp_attr { qp_state: IBV_QPS_INIT, port_num: PORT, ..zeroed() };
+        self.modify(nic, &attr, mask::STATE | mask::PORT | mask::PKEY_INDEX | mask::ACCESS_FLAGS)
+    }
+
     fn store(&mut self, nic: &Nic, attr: &ibv_qp_attr, given: u32) {
         macro_rules! store {
             ($($bit:ident: $field:ident $(& $bits:expr)?),* $(,)?) => {
@@ -152,18 +158,12 @@ impl Engine {
     /// On iWARP the program only starts and stops a queue pair. rdma_cm does the rest.
     fn modify_iwarp_qp(&mut self, id: Id, attr: &ibv_qp_attr, given: u32) -> Result {
         ensure!(given & (mask::AV | mask::DEST_QPN) == 0, EOPNOTSUPP, "iWARP connects only through rdma_cm");
-        let port_num = if given & mask::PORT == 0 { crate::device::PORT } else { attr.port_num };
-        let only =
-            |qp_state| ibv_qp_attr { qp_state, port_num, qp_access_flags: attr.qp_access_flags, ..zeroed() };
+        let error = ibv_qp_attr { qp_state: IBV_QPS_ERR, ..zeroed() };
         match (self.qps[id].state, attr.qp_state) {
             _ if given & mask::STATE == 0 => Ok(()),
             (_, IBV_QPS_RESET) => self.apply_attributes(id, attr, mask::STATE),
-            (_, IBV_QPS_SQD | IBV_QPS_ERR) => self.apply_attributes(id, &only(IBV_QPS_ERR), mask::STATE),
-            (IBV_QPS_RESET, _) => self.apply_attributes(
-                id,
-                &only(IBV_QPS_INIT),
-                mask::STATE | mask::PORT | mask::PKEY_INDEX | mask::ACCESS_FLAGS,
-            ),
+            (_, IBV_QPS_SQD | IBV_QPS_ERR) => self.apply_attributes(id, &error, mask::STATE),
+            (IBV_QPS_RESET, _) => self.qps[id].start_idle(&mut self.nic),
             _ => Ok(()),
         }
     }
