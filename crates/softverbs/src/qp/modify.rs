@@ -164,7 +164,11 @@ impl Engine {
             (_, IBV_QPS_RESET) => self.apply_attributes(id, attr, mask::STATE),
             (_, IBV_QPS_SQD | IBV_QPS_ERR) => self.apply_attributes(id, &error, mask::STATE),
             (IBV_QPS_RESET, _) => self.qps[id].start_idle(&mut self.nic),
-            _ => Ok(()),
+            (_, asked) => {
+                // libibverbs shows the state asked for, whatever the device made of it.
+                self.qps[id].raw.qp_base.state = asked;
+                Ok(())
+            }
         }
     }
 
