@@ -1,6 +1,7 @@
 //! The shared queue itself, and each connection's place on it.
 
 use std::collections::VecDeque;
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use crate::message::{Greeting, Header};
 use crate::options::Settings;
 use crate::qp::{Alerts, halt};
 use crate::verbs::{self, Completion, Completions, Qp, RecvChain};
+use crate::wait::{Hub, Source, Watch};
 use biased_lock::{Mutex, MutexGuard};
 
 pub struct SharedQueue {
@@ -27,6 +29,8 @@ pub struct SharedQueue {
     pub depth: u32,
     pub buffer_size: u32,
     pub xrc: bool,
+    hub: &'static Hub,
+    this: Weak<Self>,
     _routes: [Route; 2],
 }
 
@@ -40,6 +44,10 @@ struct State {
     mailboxes: FxHashMap<u32, Mailbox>,
     retired: VecDeque<Retired>,
     failure: Option<Error>,
+    /// Whether a connection that stays awake has polled since the last event.
+    was_polled: bool,
+    /// Stands in for the arming.
+    reminder: Option<Watch<OwnedFd>>,
 }
 
 /// A stopped queue pair that may still hold a buffer, which its destruction would lose.
@@ -51,7 +59,7 @@ struct Retired {
 
 impl SharedQueue {
     pub fn new(domain: Arc<DomainCore>, settings: &Settings, default_depth: u32) -> Result<Arc<Self>> {
-        let device = domain.port.device.clone();
+        let (device, hub) = (domain.port.device.clone(), Hub::get()?);
         device.require(device.has_srq(), "shared receive queues")?;
         device.require(!settings.xrc || device.has_xrc(), "XRC")?;
         let deepest = device.limits.max_srq_wr.min(device.limits.max_cqe) as u32;
@@ -64,10 +72,21 @@ impl SharedQueue {
         chain.fill();
         srq.post(&mut chain).during("posting the shared receive buffers")?;
         let (completions, mailboxes, retired) = (Completions::new(), FxHashMap::default(), VecDeque::new());
-        let state =
-            Mutex::new(State { chain, completions, lent: 0, promised: 0, mailboxes, retired, failure: None });
+        let state = Mutex::new(State {
+            chain,
+            completions,
+            lent: 0,
+            promised: 0,
+            mailboxes,
+            retired,
+            failure: None,
+            was_polled: false,
+            reminder: None,
+        });
         let queue = Arc::new_cyclic(|this: &Weak<Self>| Self {
             _routes: [srq.key(), srq.cq.key()].map(|key| device.events.route(key, this.clone())),
+            hub,
+            this: this.clone(),
             xrc: settings.xrc,
             state,
             srq,
@@ -76,7 +95,6 @@ impl SharedQueue {
             depth,
             buffer_size,
         });
-        // It stays armed: each event arms it again, for whoever sleeps.
         queue.srq.cq.arm().during("arming the completion queue")?;
         Ok(queue)
     }
@@ -168,13 +186,33 @@ impl SharedQueue {
         }
     }
 
+    /// Arms the queue again after its event, for whoever sleeps. While a connection keeps polling it,
+    /// that would only cost an interrupt each time, so a reminder stays in the hub instead: nobody
+    /// can sleep there without coming back here first.
+    fn rearm(&self, state: &mut State) {
+        let is_polled = std::mem::take(&mut state.was_polled) && self.hub.is_served_in_passing();
+        let reminder = state.reminder.take();
+        state.reminder =
+            is_polled.then(|| reminder.or_else(|| self.hub.remind(self.this.clone()).ok())).flatten();
+        if state.reminder.is_none()
+            && let Err(cause) = self.srq.cq.arm()
+        {
+            state.fail(cause.into());
+        }
+        self.sort(state);
+    }
+
     /// Destroys the retired queue pairs that have drained, or that will not say so.
     fn bury(&self, mut state: MutexGuard<'_, State>, drained: Option<verbs::ObjectKey>) {
         const PATIENCE: Duration = Duration::from_secs(1);
         let retired = &mut state.retired;
         let expired = retired.iter().take_while(|retired| retired.since.elapsed() > PATIENCE).count();
         let mut done: Vec<_> = retired.drain(..expired).collect();
-        let index = drained.and_then(|key| retired.iter().position(|retired| retired.qp.key() == key));
+        // It is the one just retired, or else most likely the oldest.
+        let last = retired.len().checked_sub(1);
+        let index = drained.and_then(|key| {
+            last.into_iter().chain(0..retired.len()).find(|&index| retired[index].qp.key() == key)
+        });
         done.extend(index.and_then(|index| retired.remove(index)));
         // Destruction also takes a queue pair's completions out of the queue.
         self.sort(&mut state);
@@ -183,16 +221,17 @@ impl SharedQueue {
     }
 }
 
+impl Source for SharedQueue {
+    fn ready(&self) {
+        self.rearm(&mut self.state.lock());
+    }
+}
+
 impl Sink for SharedQueue {
     fn event(&self, event: Event) {
         let mut state = self.state.lock();
         match event {
-            Event::Completion => {
-                if let Err(cause) = self.srq.cq.arm() {
-                    state.fail(cause.into());
-                }
-                self.sort(&mut state);
-            }
+            Event::Completion => self.rearm(&mut state),
             Event::Drained(_) => {}
             Event::Broken(reason) => drop(state.fail(error!(Lost, "{reason}"))),
         }
@@ -250,6 +289,7 @@ impl Tenant {
     ) -> Result<()> {
         let state = &mut *self.queue.state.lock();
         if needs_more {
+            state.was_polled = !will_sleep;
             self.queue.sort(state);
         }
         let mailbox = state.mailboxes.get_mut(&self.number).expect("a tenant has a mailbox");

@@ -38,6 +38,7 @@ pub struct Hub {
     /// The signals that have observers, which an interrupt cannot tell without a lock. It rings the bell instead.
     pub(super) observed: Mutex<HashMap<usize, Weak<Signal>>>,
     has_interrupt: AtomicBool,
+    is_in_passing: AtomicBool,
     born: Instant,
     /// When the set was last served, as an `age`.
     served: AtomicU64,
@@ -70,6 +71,7 @@ impl Hub {
             blocked_leader: AtomicUsize::new(0),
             observed: Mutex::default(),
             has_interrupt: AtomicBool::new(false),
+            is_in_passing: AtomicBool::new(false),
             born: Instant::now(),
             served: AtomicU64::new(0),
         })
@@ -106,6 +108,16 @@ impl Hub {
         Ok(watch)
     }
 
+    /// Calls `source` each time the set is served, and keeps it ready, for as long as the result lives.
+    pub fn remind(&'static self, source: Weak<dyn Source>) -> Result<Watch<OwnedFd>> {
+        self.watch(eventfd(1, EventfdFlags::CLOEXEC)?, EventFlags::IN, source)
+    }
+
+    /// For a source: whether the thread that calls it is spinning, rather than on its way to sleep.
+    pub fn is_served_in_passing(&self) -> bool {
+        self.is_in_passing.load(Relaxed)
+    }
+
     /// Passes on the events that are there, unless that was done within `interval` or is being done.
     pub fn serve(&self, now: Instant, interval: Duration) {
         let now = self.age(now);
@@ -115,7 +127,9 @@ impl Hub {
         self.served.store(now, Relaxed);
         if !std::mem::replace(&mut self.turns.lock().has_leader, true) {
             let _turn = Turn { hub: self, leads: true };
+            self.is_in_passing.store(!interval.is_zero(), Relaxed);
             self.dispatch(Some(Timespec::default()));
+            self.is_in_passing.store(false, Relaxed);
         }
     }
 
