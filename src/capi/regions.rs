@@ -45,9 +45,9 @@ impl Lent {
 }
 
 #[inline(always)]
-pub(super) unsafe fn remote_of(remote: *const rdk_remote, name: &str) -> Result<Remote> {
+pub(super) unsafe fn remote_of<'a>(remote: *const rdk_remote, name: &str) -> Result<&'a Remote> {
     // SAFETY: the caller's contract.
-    Ok(Remote::from_bytes(unsafe { ffi::borrow(remote, name) }?.bytes))
+    Ok(zerocopy::transmute_ref!(&unsafe { ffi::borrow(remote, name) }?.bytes))
 }
 
 fn rights(access: c_uint) -> Result<Access> {

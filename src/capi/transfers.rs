@@ -30,7 +30,7 @@ pub unsafe extern "C" fn rdk_read(
     ffi::status(|| unsafe {
         conn_of(conn)?.read(
             ffi::bytes_mut(to, len, "to")?,
-            &remote_of(from, "from")?,
+            remote_of(from, "from")?,
             offset,
             ffi::timeout(timeout_ms)?,
         )
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn rdk_write(
     ffi::status(|| unsafe {
         conn_of(conn)?.write(
             ffi::bytes(from, len, "from")?,
-            &remote_of(to, "to")?,
+            remote_of(to, "to")?,
             offset,
             ffi::timeout(timeout_ms)?,
         )
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn rdk_fetch_add(
     // SAFETY: the module's contract.
     ffi::status(|| unsafe {
         conn_of(conn)?
-            .fetch_add(&remote_of(at, "at")?, offset, add, ffi::timeout(timeout_ms)?)
+            .fetch_add(remote_of(at, "at")?, offset, add, ffi::timeout(timeout_ms)?)
             .map(|value| ffi::put(old, value))
     })
 }
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn rdk_compare_swap(
     // SAFETY: the module's contract.
     ffi::status(|| unsafe {
         let (at, timeout) = (remote_of(at, "at")?, ffi::timeout(timeout_ms)?);
-        conn_of(conn)?.compare_swap(&at, offset, expected, desired, timeout).map(|value| ffi::put(old, value))
+        conn_of(conn)?.compare_swap(at, offset, expected, desired, timeout).map(|value| ffi::put(old, value))
     })
 }
 
@@ -161,7 +161,7 @@ impl rdk_op {
             Ok(unsafe { Local::from_raw(ffi::range(start.cast(), self.len, name)?, self.len) })
         };
         // SAFETY: the caller's contract.
-        let remote = || unsafe { remote_of(self.remote, "op.remote") };
+        let remote = || unsafe { remote_of(self.remote, "op.remote") }.copied();
         let (data, offset) = (|| local(self.data, "op.data"), self.offset);
         let op = match ffi::choice(&self.kind, &KINDS, "op.kind")? {
             RDK_OP_SEND => Op::Send { data: data()? },

@@ -64,10 +64,11 @@ impl Core {
     /// Tries the usual case of a call, which skips the loop of [`wait`](Self::wait) and its upkeep.
     #[inline(always)]
     pub fn express<T>(&self, step: impl FnOnce(&mut Session) -> T) -> Option<T> {
-        match &mut *self.phase.lock() {
-            Phase::Live(session) if !self.signal.is_interrupted() => Some(step(session)),
-            _ => None,
+        if self.signal.is_interrupted() {
+            return None;
         }
+        let Phase::Live(session) = &mut *self.phase.lock() else { return None };
+        Some(step(session))
     }
 
     /// Waits for the handshake of a connection that the program does not have yet.
