@@ -112,9 +112,12 @@ impl Qp {
         } else {
             let (word, operands) = (memory.word().filter(|_| addr % 8 == 0)?, request.atomic());
             let swap = (request.wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP).then_some(operands.swap);
-            (self.check_landing(nic, request)).and_then(|()| {
-                self.land_direct(nic, request, Span::of(&apply_atomic(word, operands.compare_add, swap)))
-            })
+            match self.check_landing(nic, request) {
+                Ok(()) => {
+                    self.land_direct(nic, request, Span::of(&apply_atomic(word, operands.compare_add, swap)))
+                }
+                denied => denied,
+            }
         };
         drop(visit);
         Some(done.map_err(Failure::of_local_key).and_then(|()| self.end_now(nic, request)))
