@@ -150,8 +150,13 @@ impl Session {
         }
         let header = self.data_header(Kind::Message, data.len());
         self.sends.stage_copy(Space::Inline, Operation::Send, header, data);
+        if self.ring().is_err() {
+            return false;
+        }
         self.count_sent(1, data.len());
-        self.ring().is_ok()
+        // The next message can then carry their credits, which spares a frame.
+        self.use_idle_time();
+        true
     }
 
     /// Posts as much of a message as there is room for, and says whether that was all.
