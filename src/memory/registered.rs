@@ -14,7 +14,7 @@ use crate::verbs::{Mr, Pd, Provider};
 /// Registered memory. The registration ends before the memory is freed.
 pub struct Registered {
     pub mr: Mr,
-    _allocation: Option<Allocation>,
+    allocation: Option<Allocation>,
     pub span: Span,
     /// Whether the device may write here.
     pub writable: bool,
@@ -28,7 +28,11 @@ impl Registered {
         let allocation = Allocation { provider, start, len };
         // SAFETY: the allocation is kept beside the span.
         let span = unsafe { Span::from_raw(start.as_ptr(), len) };
-        Ok(Self { _allocation: Some(allocation), ..Self::borrow(pd, span, access)? })
+        Ok(Self { allocation: Some(allocation), ..Self::borrow(pd, span, access)? })
+    }
+
+    pub fn owns_memory(&self) -> bool {
+        self.allocation.is_some()
     }
 
     /// Registers memory that something else keeps alive. Read-only memory takes only the read right.
@@ -38,7 +42,7 @@ impl Registered {
                 ibv_access_flags(if writable { ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0 } else { 0 });
             // SAFETY: the span's owner keeps it mapped while it is in use, as it is here.
             let mr = unsafe { Mr::new(pd, span.as_ptr(), span.len(), local | access.flags()) }?;
-            Ok(Self { mr, _allocation: None, span, writable })
+            Ok(Self { mr, allocation: None, span, writable })
         };
         let is_fault = |cause: &io::Error| cause.raw_os_error() == Some(libc::EFAULT);
         let registered = match register(true) {
