@@ -318,8 +318,7 @@ impl Session {
         }
     }
 
-    /// Frees the window while our own sends are held up, as the peer may be sending before it
-    /// reads too; and lets a message that nobody is reading yet arrive whole.
+    /// Frees the window while our own sends are held up, as the peer may be sending before it reads too.
     pub(super) fn keep_receiving(&mut self) {
         let is_held_up = match (self.framed, &self.endpoint.receives) {
             (true, _) => self.sending.wanted > 0 && !self.has_credits(self.sending.wanted),

@@ -27,8 +27,9 @@ pub fn exchange(address: &str, side: Side, mine: &[u8], timeout: Timeout) -> Res
     let (parsed, signal) = (Address::parse(address)?, Signal::new()?);
     let record = match side {
         Side::Listen => {
-            let mut gate =
-                bind_first(address, |local| Gate::open(local, &signal, mine, len, Timeout::Forever))?;
+            let mut gate = bind_first(address, parsed.to_listen()?, |local| {
+                Gate::open(local, &signal, mine, len, Timeout::Forever)
+            })?;
             wait::until(&signal, timeout, Duration::ZERO, |_| {
                 Ok(gate
                     .next(Instant::now())?

@@ -51,9 +51,9 @@ enum Entrance {
 impl Listener {
     /// Listens on `"host:port"`, `"[IPv6]:port"` or `":port"`. Port 0 picks a free one.
     pub fn bind(address: &str, options: &Options) -> Result<Self> {
-        Address::parse(address)?;
+        let parsed = Address::parse(address)?;
         let ((settings, ports), signal) = (checked(options, Step::Accept)?, Signal::new()?);
-        let entrance = bind_first(address, |local| match settings.setup {
+        let entrance = bind_first(address, parsed.to_listen()?, |local| match settings.setup {
             Setup::Cm => CmGate::open(&settings, &ports, local, &signal).map(Entrance::Cm),
             Setup::Tcp => {
                 Gate::open(local, &signal, &[], Record::LEN, settings.connect_timeout).map(Entrance::Tcp)
@@ -230,13 +230,17 @@ fn unless_callers_fault<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 /// Listens on the first of a name's addresses that this machine has.
-pub fn bind_first<T>(address: &str, bind: impl Fn(SocketAddr) -> Result<T>) -> Result<T> {
+pub fn bind_first<T>(
+    name: &str,
+    addresses: Vec<SocketAddr>,
+    bind: impl Fn(SocketAddr) -> Result<T>,
+) -> Result<T> {
     let mut outcome = Err(error!(Unreachable, "the name has no address"));
-    for local in Address::parse(address)?.to_listen()? {
+    for local in addresses {
         outcome = bind(local);
         if !outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Unreachable) {
             break;
         }
     }
-    outcome.map_err(|cause: Error| cause.during(format_args!("listening on {:?}", address.trim())))
+    outcome.map_err(|cause: Error| cause.during(format_args!("listening on {:?}", name.trim())))
 }

@@ -138,9 +138,9 @@ impl SharedQueue {
         self.depth - self.state.lock().lent
     }
 
-    /// Sorts what has arrived, up to one queue's worth, and says whether there was anything.
+    /// Sorts what has arrived, up to one queue's worth.
     #[inline]
-    fn sort(&self, state: &mut State) -> bool {
+    fn sort(&self, state: &mut State) {
         let mut total = 0;
         while total <= self.depth as usize {
             let count =
@@ -154,7 +154,6 @@ impl SharedQueue {
             }
         }
         self.restock(state);
-        total > 0
     }
 
     #[inline]
