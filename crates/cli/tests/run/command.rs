@@ -69,7 +69,7 @@ fn a_profile_refuses_what_its_fabric_would() {
 }
 
 #[test]
-fn threads_that_wait_for_events_can_be_cancelled() {
+fn event_threads_can_be_cancelled_and_outlive_their_channels() {
     let sandbox = Sandbox::new();
-    assert_has(&sandbox.start(&sandbox.compile("cancel")).succeed(), "3 threads cancelled");
+    assert_has(&sandbox.start(&sandbox.compile("cancel")).succeed(), "3 threads cancelled, 3 slept on");
 }

@@ -1,40 +1,17 @@
 //! Calls that block, and so take the lock more than once, and calls whose arguments go in pairs.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::RawFd;
 
 use rdma_sys::rdma_cm_event_type::*;
 use rdma_sys::*;
 
 use super::convert::{argument, bytes};
 use super::outcome::locked;
+use super::waiting::next_event;
 use super::{Out, addrinfo};
 use crate::engine::Engine;
 use crate::engine::process::with;
 use crate::error::{Error, Result, error};
-
-unsafe extern "C-unwind" {
-    /// The C library's, where a thread can be cancelled: programs stop their event threads that way.
-    fn read(fd: RawFd, buffer: *mut c_void, len: usize) -> isize;
-}
-
-/// Waits for a token on the descriptor of `source`, unless that is non-blocking, and takes its event.
-fn next_event<S: Copy, T>(
-    source: S,
-    fd: fn(&mut Engine, S) -> Result<RawFd>,
-    take: fn(&mut Engine, S) -> Result<Option<T>>,
-) -> Result<T> {
-    loop {
-        let (fd, mut token) = (with(|engine| fd(engine, source))?, 0_u64);
-        // SAFETY: the token has room for 8 bytes.
-        if unsafe { read(fd, (&raw mut token).cast(), 8) } < 0 {
-            return Err(Error::routine(std::io::Error::last_os_error().raw_os_error().unwrap_or(libc::EIO)));
-        }
-        if let Some(event) = with(|engine| take(engine, source))? {
-            return Ok(event);
-        }
-    }
-}
 
 pub fn async_event(context: *mut ibv_context, out: Out<ibv_async_event>) -> Result {
     next_event(context, Engine::async_fd, Engine::take_async_event).map(|event| out.set(event))

@@ -16,6 +16,7 @@ mod polling;
 mod queries;
 pub(crate) mod sockaddr;
 mod table;
+mod waiting;
 
 use std::ffi::{c_int, c_uint, c_void};
 

@@ -1,11 +1,13 @@
 //! A queue of events behind a descriptor that the program can poll, block on, or make non-blocking.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::io::IoSliceMut;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use rustix::event::EventfdFlags;
 use rustix::io::ReadWriteFlags;
+use rustix::process::{Pid, getpid};
 
 use crate::error::Result;
 
@@ -57,5 +59,31 @@ impl<T> EventQueue<T> {
             );
         }
         withdrawn
+    }
+}
+
+impl<T> Drop for EventQueue<T> {
+    fn drop(&mut self) {
+        WATCH.set(WATCH.get().filter(|watch| watch.fd != self.fd()));
+    }
+}
+
+/// Where a thread last waited for events, unless it has destroyed that itself since.
+#[derive(Clone, Copy)]
+pub struct Watch {
+    source: usize,
+    fd: RawFd,
+    process: Pid,
+}
+
+thread_local!(static WATCH: Cell<Option<Watch>> = const { Cell::new(None) });
+
+impl Watch {
+    pub fn begin(source: usize, fd: RawFd) {
+        WATCH.set(Some(Self { source, fd, process: getpid() }));
+    }
+
+    pub fn is_on(source: usize) -> bool {
+        WATCH.get().is_some_and(|watch| watch.source == source && watch.process == getpid())
     }
 }
