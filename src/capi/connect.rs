@@ -41,7 +41,10 @@ pub(super) unsafe fn conn_of<'a>(conn: *const rdk_conn) -> Result<&'a Conn> {
 
 /// Listens on "host:port", "[IPv6]:port" or ":port". Port 0 picks a free one.
 ///
-/// Fails with `RDK_EADDRINUSE`, `RDK_ENODEV`, `RDK_EUNREACHABLE` or `RDK_ENOTSUP`.
+/// - Errors: `RDK_EADDRINUSE`; `RDK_EUNREACHABLE` if no device has the address; `RDK_EACCESS` for a
+///   privileged port; `RDK_ENOTSUP` for an option that no device suits; `RDK_ENODEV`, `RDK_ENOMEM`.
+/// - Buffers: `address` and `options` are copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_listen(
     address: *const c_char,
@@ -56,17 +59,24 @@ pub unsafe extern "C" fn rdk_listen(
     }
 }
 
-/// The port that a listener listens on.
+/// Returns the port that a listener listens on.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_listener_port(listener: *const rdk_listener) -> c_int {
     // SAFETY: the module's contract.
     ffi::guard_or(|code| code, || Ok(unsafe { ffi::borrow(listener, "listener") }?.0.port()?.into()))
 }
 
-/// Accepts the next caller that completes its handshake. A bad caller never fails it, and a slow
-/// one delays no other. Handshakes advance only within this call or the listener's poller.
+/// Accepts the next caller that completes its handshake. A bad caller never fails it, and a slow one delays
+/// no other. Handshakes advance only within this call or the listener's poller.
 ///
-/// Fails with `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN` or `RDK_ENOMEM`.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
+///   removed.
+/// - Buffers: none.
+/// - Threads: any, at once. Each connection goes to one of them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_accept(
     listener: *mut rdk_listener,
@@ -81,7 +91,11 @@ pub unsafe extern "C" fn rdk_accept(
     }
 }
 
-/// Ends current and later waits on a listener with `RDK_ESHUTDOWN`. Safe in a signal handler.
+/// Ends current and later waits on a listener with `RDK_ESHUTDOWN`.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once, and signal handlers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_listener_shutdown(listener: *mut rdk_listener) {
     // SAFETY: the module's contract.
@@ -91,17 +105,24 @@ pub unsafe extern "C" fn rdk_listener_shutdown(listener: *mut rdk_listener) {
 }
 
 /// Stops listening and frees the listener. Accepted connections stay open.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, once no other call uses the listener and no thread holds an event that names it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_listener_close(listener: *mut rdk_listener) {
     // SAFETY: the module's contract.
     unsafe { ffi::destroy(listener) }
 }
 
-/// Connects to "host:port" or "[IPv6]:port". While nothing listens there, it tries again until the
-/// connect timeout. A framed connection has carried a message each way by the time it returns.
+/// Connects to "host:port" or "[IPv6]:port". While nothing listens there, it tries again until the connect
+/// timeout. A framed connection has carried a message each way by the time it returns.
 ///
-/// Fails with `RDK_EREFUSED`, `RDK_ETIMEDOUT`, `RDK_EUNREACHABLE`, `RDK_EPROTO`, `RDK_ENODEV`,
-/// `RDK_ENOTSUP` or `RDK_ENOMEM`.
+/// - Errors: `RDK_EREFUSED` if nothing listened in time, or the listener said no; `RDK_ETIMEDOUT` if it did
+///   not answer; `RDK_EPROTO` if it speaks another wire; `RDK_ENOTSUP` for an option that no device suits;
+///   `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
+/// - Buffers: `address` and `options` are copied.
+/// - Threads: any, at once. No other thread can end the wait; for that, use `rdk_connect_start`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_connect(
     address: *const c_char,
@@ -116,9 +137,14 @@ pub unsafe extern "C" fn rdk_connect(
     }
 }
 
-/// Starts to connect, and blocks only to look up a host name or an XRC route. The handshake
-/// advances in any call on the connection, or in a poller, which reports `RDK_EVENT_CONNECTED` or
-/// `RDK_EVENT_CLOSED`.
+/// Starts to connect, and blocks only to look up a host name or an XRC route. The handshake advances in any
+/// call that waits on the connection, or in a poller, which reports `RDK_EVENT_CONNECTED` or
+/// `RDK_EVENT_CLOSED`. If it fails, each later call gives the error of `rdk_established`.
+///
+/// - Errors: `RDK_EUNREACHABLE` if the name does not resolve; `RDK_ENOTSUP` for an option that no device
+///   suits; `RDK_ENODEV`, `RDK_ENOMEM`.
+/// - Buffers: `address` and `options` are copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_connect_start(
     address: *const c_char,
@@ -133,7 +159,12 @@ pub unsafe extern "C" fn rdk_connect_start(
     }
 }
 
-/// Waits for the handshake of a connection that was only started. Fails as `rdk_connect` does.
+/// Waits for the handshake of a connection that was only started.
+///
+/// - Errors: `RDK_ETIMEDOUT` while the handshake goes on; `RDK_ESHUTDOWN`; the others of `rdk_connect`,
+///   which are final. No answer within the connect timeout is `RDK_EUNREACHABLE` here.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_established(conn: *mut rdk_conn, timeout_ms: c_int) -> c_int {
     // SAFETY: the module's contract.
@@ -146,15 +177,23 @@ unsafe fn give_private_data(data: *mut *const c_void, bytes: &[u8]) -> usize {
     bytes.len()
 }
 
-/// The peer's private data, on either end, which lasts until `rdk_close`. Returns its length, which
-/// on a plain connection may be padded. `data` may be NULL.
+/// Gives the peer's private data, on either end, and returns its length. On a plain connection it may be
+/// padded. `data` may be NULL.
+///
+/// - Errors: `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: the bytes last until `rdk_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_private_data(conn: *const rdk_conn, data: *mut *const c_void) -> ssize_t {
     // SAFETY: the module's contract.
     ffi::count(|| unsafe { Ok(give_private_data(data, conn_of(conn)?.private_data()?)) })
 }
 
-/// The domain whose regions the peer can reach, borrowed until `rdk_close`. NULL on failure.
+/// Returns the domain whose regions the peer can reach.
+///
+/// - Errors: NULL, on a connection that was only started and has no answer yet.
+/// - Buffers: the handle is borrowed until `rdk_close`. Regions made in it may outlive that.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_domain(conn: *mut rdk_conn) -> *mut rdk_domain {
     ffi::pointer(|| {
@@ -164,8 +203,12 @@ pub unsafe extern "C" fn rdk_conn_domain(conn: *mut rdk_conn) -> *mut rdk_domain
     })
 }
 
-/// Ends current and later waits on a connection with `RDK_ESHUTDOWN`; `rdk_close` then waits for
-/// the peer at most 25 ms. Safe in a signal handler.
+/// Ends current and later waits on a connection with `RDK_ESHUTDOWN`. `rdk_close` then waits for the peer
+/// at most 25 ms.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once, and signal handlers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_shutdown(conn: *mut rdk_conn) {
     // SAFETY: the module's contract.
@@ -174,18 +217,27 @@ pub unsafe extern "C" fn rdk_shutdown(conn: *mut rdk_conn) {
     }
 }
 
-/// Begins to close without blocking. A poller then reports only `RDK_EVENT_CLOSED`, once `rdk_close`,
-/// which must follow, would not block.
+/// Begins to close without blocking. A poller then reports only `RDK_EVENT_CLOSED`, once `rdk_close`, which
+/// must follow, would not block.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: posted memory stays the library's until `rdk_close`.
+/// - Threads: any, at once. Sends that wait on other threads fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_close_start(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe { conn_of(conn) }?.start_close())
 }
 
-/// Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's
-/// device has all that was sent or posted. Afterwards the device touches none of that memory.
+/// Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's device
+/// has all that was sent or posted.
 ///
-/// Fails with `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`, if some of that may not have
+///   arrived.
+/// - Buffers: posted memory is the program's again. Borrowed messages, reserved space, private data and the
+///   borrowed domain handle end here.
+/// - Threads: any, once no other call uses the connection and no thread holds an event that names it.
+///   `rdk_shutdown` makes the other calls return.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_close(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
@@ -194,7 +246,10 @@ pub unsafe extern "C" fn rdk_close(conn: *mut rdk_conn) -> c_int {
 
 /// Takes a listener's next request, to look at before it is accepted or rejected.
 ///
-/// Fails with `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN` or `RDK_ENOMEM`.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
+///   removed.
+/// - Buffers: none.
+/// - Threads: any, at once. Each request goes to one of them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_next_request(
     listener: *mut rdk_listener,
@@ -210,7 +265,11 @@ pub unsafe extern "C" fn rdk_next_request(
     }
 }
 
-/// The caller's "address:port", which lasts until the request is answered. NULL on failure.
+/// Returns the caller's "address:port".
+///
+/// - Errors: NULL, if the caller has no IP address.
+/// - Buffers: the text lasts until the request is answered.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_peer(request: *const rdk_request) -> *const c_char {
     ffi::pointer(|| {
@@ -221,7 +280,11 @@ pub unsafe extern "C" fn rdk_request_peer(request: *const rdk_request) -> *const
     })
 }
 
-/// The caller's private data, which lasts until the request is answered. Returns its length.
+/// Gives the caller's private data, and returns its length. `data` may be NULL.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: the bytes last until the request is answered.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_private_data(
     request: *const rdk_request,
@@ -233,8 +296,11 @@ pub unsafe extern "C" fn rdk_request_private_data(
     })
 }
 
-/// The domain that the connection will have, for regions whose names go with the accept. It is
-/// borrowed until the request is answered. NULL on failure.
+/// Returns the domain that the connection will have, for regions whose names go with the accept.
+///
+/// - Errors: NULL, if the device cannot make a domain.
+/// - Buffers: the handle is borrowed until the request is answered. Regions made in it may outlive that.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_domain(request: *mut rdk_request) -> *mut rdk_domain {
     ffi::pointer(|| {
@@ -262,8 +328,14 @@ unsafe fn answer(
     }
 }
 
-/// Accepts, waits for the handshake, and always frees the request. With NULL, the private data is
-/// the listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
+/// Accepts, waits for the handshake, and always frees the request. With NULL, the private data is the
+/// listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
+///
+/// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
+///   `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO`, `RDK_EUNREACHABLE`, `RDK_ENOTSUP`,
+///   `RDK_ENOMEM`.
+/// - Buffers: `private_data` is copied.
+/// - Threads: any, once no other call uses the request.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_accept(
     request: *mut rdk_request,
@@ -275,7 +347,13 @@ pub unsafe extern "C" fn rdk_request_accept(
     unsafe { answer(request, private_data, len, conn, Request::accept) }
 }
 
-/// As `rdk_request_accept`, but the handshake goes on as after `rdk_connect_start`.
+/// Accepts without waiting, and always frees the request. The handshake goes on as after
+/// `rdk_connect_start`. With NULL, the private data is the listener's.
+///
+/// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
+///   `RDK_EUNREACHABLE`, `RDK_ENOTSUP`, `RDK_ENOMEM`.
+/// - Buffers: `private_data` is copied.
+/// - Threads: any, once no other call uses the request.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_accept_start(
     request: *mut rdk_request,
@@ -287,8 +365,12 @@ pub unsafe extern "C" fn rdk_request_accept_start(
     unsafe { answer(request, private_data, len, conn, Request::start_accept) }
 }
 
-/// Rejects and frees the request. The caller gets `RDK_EREFUSED`, with the first 140 bytes of
-/// `reason`, which may be NULL, in its `rdk_last_error`.
+/// Rejects and frees the request. The caller gets `RDK_EREFUSED`, with the first 140 bytes of `reason`,
+/// which may be NULL, in its `rdk_last_error`.
+///
+/// - Errors: none. A reason that is not UTF-8 is left out.
+/// - Buffers: `reason` is copied.
+/// - Threads: any, once no other call uses the request.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_reject(request: *mut rdk_request, reason: *const c_char) {
     // SAFETY: the module's contract.

@@ -146,10 +146,12 @@ fn gid(gid: &Gid) -> rdk_gid {
     rdk_gid { index: gid.index, roce_version, bytes: gid.address.octets(), text: ffi::field(gid.address) }
 }
 
-/// Lists the devices that a value of `options.device` stands for, with ports that are down too.
-/// `device` may be NULL. Everything in the list lasts until `rdk_device_list_close`.
+/// Lists the devices that a value of `options.device` stands for, with ports that are down too. `device`
+/// may be NULL.
 ///
-/// Fails with `RDK_ENODEV` if there is none.
+/// - Errors: `RDK_ENODEV` if there is none; `RDK_ENOMEM`.
+/// - Buffers: everything in the list lasts until `rdk_device_list_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_list_devices(device: *const c_char, list: *mut *mut rdk_device_list) -> c_int {
     // SAFETY: the module's contract; an owner starts with its list.
@@ -164,7 +166,11 @@ pub unsafe extern "C" fn rdk_list_devices(device: *const c_char, list: *mut *mut
     }
 }
 
-/// Frees a list.
+/// Frees a list of devices.
+///
+/// - Errors: none.
+/// - Buffers: everything in the list ends here.
+/// - Threads: any, once no thread reads the list.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_device_list_close(list: *mut rdk_device_list) {
     // SAFETY: the module's contract; a list is the start of its owner.

@@ -11,10 +11,9 @@ use super::ffi;
 use crate::logging::{self, Handler};
 use crate::{Error, ErrorKind};
 
-/// As a timeout: no limit.
-pub const RDK_FOREVER: c_int = -1;
-/// As an option: none, where zero would mean the default.
-pub const RDK_OFF: c_int = -2;
+// cbindgen writes a negative number without parentheses, so C gets these two from cbindgen.toml.
+pub(super) const RDK_FOREVER: c_int = -1;
+pub(super) const RDK_OFF: c_int = -2;
 
 /// What a call returns when it fails. `rdk_last_error` then tells more.
 #[repr(C)]
@@ -96,21 +95,33 @@ pub(super) fn record(cause: Error) -> c_int {
         .map_or(rdk_error::RDK_EINTERNAL, |&(_, code, _)| code) as c_int
 }
 
-/// A few words for a code. The text is static.
+/// Returns a few words for a code.
+///
+/// - Errors: none. A number that is no code gives "success" from 0 up, and else "unknown error".
+/// - Buffers: the text is static.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn rdk_strerror(code: c_int) -> *const c_char {
     let known = CODES.iter().find(|&&(_, known, _)| known as c_int == code).map(|&(.., text)| text);
     known.unwrap_or(if code >= 0 { c"success" } else { c"unknown error" }).as_ptr()
 }
 
-/// The step, the cause and the remedy of this thread's last failure. The text lasts until its next.
+/// Returns the step, the cause and the remedy of this thread's last failure.
+///
+/// - Errors: none. Before the first failure it gives "no error".
+/// - Buffers: the text lasts until the thread's next failure, or its exit.
+/// - Threads: each has its own text, so call it on the thread that got the code.
 #[unsafe(no_mangle)]
 pub extern "C" fn rdk_last_error() -> *const c_char {
     let text = LAST_ERROR.try_with(|text| text.borrow().first().map(|_| text.borrow().as_ptr().cast()));
     text.ok().flatten().unwrap_or(c"no error".as_ptr())
 }
 
-/// The library's version, such as "1.2.3". The text is static.
+/// Returns the library's version, such as "1.2.3".
+///
+/// - Errors: none.
+/// - Buffers: the text is static.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn rdk_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
@@ -133,6 +144,11 @@ pub type rdk_log_handler =
     Option<unsafe extern "C" fn(level: rdk_log_level, message: *const c_char, user: *mut c_void)>;
 
 /// Sends the messages up to `level` to `handler`, or to stderr if that is NULL.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: `user` must last for as long as the handler can run.
+/// - Threads: any, at once. A message under way on another thread may still reach the old handler after the
+///   call has returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_set_log(
     level: MaybeUninit<rdk_log_level>,

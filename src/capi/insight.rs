@@ -49,7 +49,11 @@ pub struct rdk_counters {
     pub reserved: [u64; 8],
 }
 
-/// The device, path and limits of an established connection.
+/// Gives the device, path and limits of an established connection.
+///
+/// - Errors: `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: `*info` is a copy.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_info(conn: *const rdk_conn, info: *mut rdk_info) -> c_int {
     // SAFETY: the module's contract.
@@ -74,7 +78,11 @@ pub unsafe extern "C" fn rdk_conn_info(conn: *const rdk_conn, info: *mut rdk_inf
     }
 }
 
-/// The counters of an established connection.
+/// Gives the counters of an established connection.
+///
+/// - Errors: `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: `*counters` is a copy.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_counters(conn: *const rdk_conn, counters: *mut rdk_counters) -> c_int {
     // SAFETY: the module's contract.
@@ -96,23 +104,34 @@ pub unsafe extern "C" fn rdk_conn_counters(conn: *const rdk_conn, counters: *mut
     }
 }
 
-/// A connection's queue pair, borrowed until `rdk_close`, to query and tune but not to post to.
+/// Gives a connection's queue pair, to query and tune but not to post to.
 ///
-/// Fails with `RDK_ENOTSUP` on the embedded device, whose handles libibverbs knows only under `rdmakit run`.
+/// - Errors: `RDK_ENOTSUP` on the embedded device, whose handles libibverbs knows only under `rdmakit run`;
+///   `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: it is borrowed until `rdk_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_conn_ibv_qp(conn: *const rdk_conn, qp: *mut *mut ibv_qp) -> c_int {
     // SAFETY: the module's contract.
     unsafe { ffi::output(qp, "qp", || conn_of(conn)?.raw_qp()) }
 }
 
-/// A domain's protection domain, borrowed while the handle lasts. Fails as `rdk_conn_ibv_qp` does.
+/// Gives a domain's protection domain.
+///
+/// - Errors: `RDK_ENOTSUP` on the embedded device, except under `rdmakit run`.
+/// - Buffers: it is borrowed for as long as the domain's handle lasts.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_domain_ibv_pd(domain: *const rdk_domain, pd: *mut *mut ibv_pd) -> c_int {
     // SAFETY: the module's contract.
     unsafe { ffi::output(pd, "pd", || ffi::borrow(domain, "domain")?.domain.raw_pd()) }
 }
 
-/// A region's registration, borrowed until `rdk_region_close`. Fails as `rdk_conn_ibv_qp` does.
+/// Gives a region's registration.
+///
+/// - Errors: `RDK_ENOTSUP` on the embedded device, except under `rdmakit run`.
+/// - Buffers: it is borrowed until `rdk_region_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_ibv_mr(region: *const rdk_region, mr: *mut *mut ibv_mr) -> c_int {
     // SAFETY: the module's contract.

@@ -7,13 +7,18 @@ use libc::{iovec, ssize_t};
 use super::connect::{conn_of, rdk_conn};
 use super::ffi;
 
-/// Sends a message from any memory, which is free again when the call returns. It arrives whole,
-/// once and in order, or not at all. A plain message has at most the buffer size.
+/// Sends a message. It arrives whole, once and in order, or not at all.
 ///
 /// Success means that the device has all of it: it needs no further call, though an exit without
-/// `rdk_flush` or `rdk_close` may lose it. `RDK_ETIMEDOUT` means that it will not arrive. A blocked
-/// send keeps receiving, up to the backlog limit, so both sides may send first. With timeout 0, a
-/// message that can never fit the window (256 KiB by default) is `RDK_EMSGSIZE`: post it instead.
+/// `rdk_flush` or `rdk_close` may lose it. A blocked send keeps receiving, up to the backlog limit, so both
+/// sides may send first.
+///
+/// - Errors: `RDK_ETIMEDOUT`, and then it will not arrive; `RDK_EMSGSIZE` above the peer's `max_message`,
+///   above the buffer size if plain, or with timeout 0 above the window (256 KiB by default), which
+///   `rdk_post` is not bound by; `RDK_ENOTSUP` on an XRC acceptor; `RDK_ECLOSED`, `RDK_ELOST`,
+///   `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
+/// - Buffers: `data` is any memory, and is free again when the call returns.
+/// - Threads: any, at once. Their messages do not mix, and one can send while another waits to receive.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_send(
     conn: *mut rdk_conn,
@@ -40,8 +45,12 @@ impl AsRef<[u8]> for Message {
     }
 }
 
-/// Sends one message for each iovec, as `rdk_send` does; small ones share a work request. Returns
-/// how many were sent, from the first on; an error only if none was.
+/// Sends one message for each iovec, as `rdk_send` does; small ones share a work request. Returns how many
+/// were sent, from the first on.
+///
+/// - Errors: those of `rdk_send`, and only if none was sent.
+/// - Buffers: the array and the messages are free again when the call returns.
+/// - Threads: any, at once. Another thread's message can come between two of the batch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_send_batch(
     conn: *mut rdk_conn,
@@ -61,10 +70,13 @@ pub unsafe extern "C" fn rdk_send_batch(
     })
 }
 
-/// Receives a message and returns its length; 0 is an empty message, never the end. After a timeout
-/// the part received so far stays in the library.
+/// Receives a message and returns its length. 0 is an empty message, never the end.
 ///
-/// Fails with `RDK_EMSGSIZE`, `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`.
+/// - Errors: `RDK_EMSGSIZE`, and the message stays queued; `RDK_ETIMEDOUT`, and the part received so far
+///   stays in the library; `RDK_ENOTSUP` on an XRC connector; `RDK_ECLOSED`, `RDK_ELOST`, `RDK_ESHUTDOWN`,
+///   `RDK_ENOMEM`.
+/// - Buffers: `buffer` is any memory, and is written only during the call.
+/// - Threads: any, at once. Each message goes to one of them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_recv(
     conn: *mut rdk_conn,
@@ -78,25 +90,38 @@ pub unsafe extern "C" fn rdk_recv(
     })
 }
 
-/// The length of the next message, once all of it has arrived. Fails as `rdk_recv` does.
+/// Returns the length of the next message, once all of it has arrived. One that is larger than the window
+/// is gathered in the library, which costs a copy that `rdk_recv` alone does not.
+///
+/// - Errors: `RDK_ENOTSUP` on an XRC connector; `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST`,
+///   `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
+/// - Buffers: none.
+/// - Threads: any, at once; but another thread may receive that message first.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_peek(conn: *mut rdk_conn, timeout_ms: c_int) -> ssize_t {
     // SAFETY: the module's contract.
     ffi::count(|| unsafe { conn_of(conn) }?.peek(ffi::timeout(timeout_ms)?))
 }
 
-/// Returns 0 when the peer's device holds all that was sent or posted; its program may not have read it yet.
+/// Waits until the peer's device holds all that was sent or posted. Its program may not have read it yet.
 ///
-/// Fails with `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`.
+/// - Errors: `RDK_ECLOSED` or `RDK_ELOST` if some of it will never arrive; `RDK_ETIMEDOUT`,
+///   `RDK_ESHUTDOWN`.
+/// - Buffers: none.
+/// - Threads: any, at once. It also waits for what other threads send meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_flush(conn: *mut rdk_conn, timeout_ms: c_int) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe { conn_of(conn) }?.flush(ffi::timeout(timeout_ms)?))
 }
 
-/// Receives up to `count` messages in place, and returns how many. They are read-only, aligned to 8
-/// bytes, and last until `rdk_release` or `rdk_close`. A connection has one loan at a time. A message
-/// larger than the buffer size is copied once. Fails as `rdk_recv` does.
+/// Receives up to `count` messages in place, and returns how many. One that is larger than the buffer size
+/// is copied once.
+///
+/// - Errors: `RDK_EINVAL` before the last loan is released; `RDK_ENOTSUP` on an XRC connector;
+///   `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
+/// - Buffers: the messages are read-only, aligned to 8 bytes, and last until `rdk_release` or `rdk_close`.
+/// - Threads: any, but a connection has one loan at a time, whichever thread took it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_borrow(
     conn: *mut rdk_conn,
@@ -114,15 +139,23 @@ pub unsafe extern "C" fn rdk_borrow(
 }
 
 /// Gives back the messages of the last `rdk_borrow`, if there are any.
+///
+/// - Errors: `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: the borrowed messages end here.
+/// - Threads: any, once no thread reads the messages.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_release(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe { conn_of(conn) }?.release())
 }
 
-/// Waits for room to send, and gives `len` zeroed bytes to build a message in, at most the buffer
-/// size. They are aligned to 8 bytes, and last until `rdk_commit`, `rdk_unreserve` or `rdk_close`. A
-/// connection has one reservation at a time. Fails as `rdk_send` does.
+/// Waits for room to send, and gives `len` zeroed bytes to build a message in.
+///
+/// - Errors: `RDK_EINVAL` before the last reservation has ended; `RDK_EMSGSIZE` above the buffer size; the
+///   others of `rdk_send`.
+/// - Buffers: the space is aligned to 8 bytes, and lasts until `rdk_commit`, `rdk_unreserve` or
+///   `rdk_close`.
+/// - Threads: any, but a connection has one reservation at a time, whichever thread made it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_reserve(
     conn: *mut rdk_conn,
@@ -138,8 +171,11 @@ pub unsafe extern "C" fn rdk_reserve(
     }
 }
 
-/// Sends the first `len` reserved bytes, and always ends the reservation. It waits only if another
-/// send has taken the room since. Fails as `rdk_send` does.
+/// Sends the first `len` reserved bytes. It waits only if another send has taken the room since.
+///
+/// - Errors: `RDK_EINVAL` if less than `len` is reserved; the others of `rdk_send`.
+/// - Buffers: the reserved space ends here, also on failure.
+/// - Threads: any, once no thread writes the space.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_commit(conn: *mut rdk_conn, len: usize, timeout_ms: c_int) -> c_int {
     ffi::status(|| {
@@ -152,6 +188,10 @@ pub unsafe extern "C" fn rdk_commit(conn: *mut rdk_conn, len: usize, timeout_ms:
 }
 
 /// Ends a reservation without sending.
+///
+/// - Errors: `RDK_ETIMEDOUT` on a connection that was only started and has no answer yet.
+/// - Buffers: the reserved space ends here.
+/// - Threads: any, once no thread writes the space.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_unreserve(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.

@@ -65,6 +65,10 @@ unsafe fn poller_of<'a>(poller: *const rdk_poller) -> Result<&'a Poller<Token>> 
 }
 
 /// Creates a poller. Of the options it uses `spin_us`.
+///
+/// - Errors: `RDK_ENOMEM`.
+/// - Buffers: `options` is copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_create(
     options: *const rdk_options,
@@ -74,7 +78,11 @@ pub unsafe extern "C" fn rdk_poller_create(
     unsafe { ffi::create(poller, "poller", || Poller::new(options::read(options)?.spin).map(rdk_poller)) }
 }
 
-/// Adds a connection, which can be in one poller at a time. It leaves by itself when it is closed.
+/// Adds a connection to a poller. It leaves by itself when it is closed.
+///
+/// - Errors: `RDK_EINVAL` if it is in a poller already.
+/// - Buffers: `user` is only handed back in events.
+/// - Threads: any, at once, also during a wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_add(
     poller: *mut rdk_poller,
@@ -86,7 +94,11 @@ pub unsafe extern "C" fn rdk_poller_add(
     ffi::status(|| unsafe { poller_of(poller)?.add(conn_of(conn)?, token) })
 }
 
-/// Adds a listener, as `rdk_poller_add` does a connection.
+/// Adds a listener to a poller. It leaves by itself when it is closed.
+///
+/// - Errors: `RDK_EINVAL` if it is in a poller already.
+/// - Buffers: `user` is only handed back in events.
+/// - Threads: any, at once, also during a wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_add_listener(
     poller: *mut rdk_poller,
@@ -98,10 +110,15 @@ pub unsafe extern "C" fn rdk_poller_add_listener(
     ffi::status(|| unsafe { poller_of(poller)?.add(&ffi::borrow(listener, "listener")?.0, token) })
 }
 
-/// Limits a connection's events to these `RDK_EVENT_*` flags, for instance to stop reading while
-/// its replies are held up. At first all are reported. Without READABLE, a blocked send takes in
-/// no backlog, so the peer is held up. CONNECTED and CLOSED are always reported, and messages that
-/// were not watched for can still be received after CLOSED.
+/// Limits a connection's events to these `RDK_EVENT_*` flags. At first all are reported.
+///
+/// Without READABLE, a blocked send takes in no backlog, so the peer is held up: use that to stop reading
+/// while replies are held up. CONNECTED and CLOSED are always reported, and messages that were not watched
+/// for can still be received after CLOSED.
+///
+/// - Errors: `RDK_EINVAL` if it is not in this poller.
+/// - Buffers: none.
+/// - Threads: any, at once, also during a wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_watch(
     poller: *mut rdk_poller,
@@ -117,6 +134,10 @@ pub unsafe extern "C" fn rdk_poller_watch(
 }
 
 /// Removes a connection, which stays open.
+///
+/// - Errors: `RDK_EINVAL` if it is not in this poller.
+/// - Buffers: none.
+/// - Threads: any, at once. A wait on another thread may have taken an event for it just before.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_remove(poller: *mut rdk_poller, conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
@@ -124,6 +145,10 @@ pub unsafe extern "C" fn rdk_poller_remove(poller: *mut rdk_poller, conn: *mut r
 }
 
 /// Removes a listener, which stays open.
+///
+/// - Errors: `RDK_EINVAL` if it is not in this poller.
+/// - Buffers: none.
+/// - Threads: any, at once. A wait on another thread may have taken an event for it just before.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_remove_listener(
     poller: *mut rdk_poller,
@@ -133,10 +158,13 @@ pub unsafe extern "C" fn rdk_poller_remove_listener(
     ffi::status(|| unsafe { poller_of(poller)?.remove(&ffi::borrow(listener, "listener")?.0) })
 }
 
-/// Advances every member, and returns how many have events, up to `count`. Each appears once, so it
-/// can be closed while its event is handled.
+/// Advances every member, and returns how many have events, up to `count`. Each appears once, so it can be
+/// closed while its event is handled.
 ///
-/// Fails with `RDK_ETIMEDOUT` or `RDK_ESHUTDOWN`.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`.
+/// - Buffers: `events` is written only during the call. The handles in it last until they are closed.
+/// - Threads: any, at once; but two can get an event for the same member, so one poller for each is
+///   simpler.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_wait(
     poller: *mut rdk_poller,
@@ -153,15 +181,23 @@ pub unsafe extern "C" fn rdk_poller_wait(
     })
 }
 
-/// A descriptor for the program's own epoll or poll, which the poller owns. When it is readable,
-/// call `rdk_poller_wait` with timeout 0; if edge-triggered, until that times out.
+/// Returns a descriptor for the program's own epoll or poll. When it is readable, call `rdk_poller_wait`
+/// with timeout 0; if edge-triggered, until that times out.
+///
+/// - Errors: `RDK_ENOMEM`.
+/// - Buffers: the descriptor is the poller's, and lasts until `rdk_poller_close`. Do not read or close it.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_fd(poller: *mut rdk_poller) -> c_int {
     // SAFETY: the module's contract.
     ffi::guard_or(|code| code, || Ok(unsafe { poller_of(poller) }?.fd()?.as_raw_fd()))
 }
 
-/// Ends current and later waits on a poller with `RDK_ESHUTDOWN`. Safe in a signal handler.
+/// Ends current and later waits on a poller with `RDK_ESHUTDOWN`.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once, and signal handlers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_shutdown(poller: *mut rdk_poller) {
     // SAFETY: the module's contract.
@@ -171,17 +207,23 @@ pub unsafe extern "C" fn rdk_poller_shutdown(poller: *mut rdk_poller) {
 }
 
 /// Frees a poller. Its members stay open.
+///
+/// - Errors: none.
+/// - Buffers: its descriptor is closed.
+/// - Threads: any, once no other call uses the poller.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_close(poller: *mut rdk_poller) {
     // SAFETY: the module's contract.
     unsafe { ffi::destroy(poller) }
 }
 
-/// Creates a shared receive queue for `options.srq`, from the options' `recv_depth`, `buffer_size`
-/// and `xrc`. A connection that is not read cannot starve the others: a framed peer runs out of
-/// credits, and a plain one past the backlog limit is disconnected.
+/// Creates a shared receive queue for `options.srq`, from the options' `recv_depth`, `buffer_size` and
+/// `xrc`. A connection that is not read cannot starve the others: a framed peer runs out of credits, and a
+/// plain one past the backlog limit is disconnected.
 ///
-/// Fails with `RDK_ENOTSUP` or `RDK_ENOMEM`.
+/// - Errors: `RDK_ENOTSUP` if the device has no SRQs, or no XRC; `RDK_ENOMEM`.
+/// - Buffers: `options` is copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_srq_create(
     domain: *mut rdk_domain,
@@ -196,14 +238,22 @@ pub unsafe extern "C" fn rdk_srq_create(
     }
 }
 
-/// How many of its buffers no connection holds.
+/// Returns how many of a shared receive queue's buffers no connection holds.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_srq_available(srq: *const rdk_srq) -> ssize_t {
     // SAFETY: the module's contract.
     ffi::count(|| Ok(unsafe { ffi::borrow(srq, "srq") }?.0.available()? as usize))
 }
 
-/// Frees the handle; the queue's listeners and connections keep working.
+/// Frees a shared receive queue's handle. Its listeners and connections keep working.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, once no other call uses the handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_srq_close(srq: *mut rdk_srq) {
     // SAFETY: the module's contract.

@@ -67,7 +67,10 @@ unsafe fn qp_of<'a>(qp: *const rdk_qp) -> Result<&'a QueuePair> {
 
 /// Creates a queue pair in RESET, in `options.domain` or in a domain of its own.
 ///
-/// Fails with `RDK_ENODEV`, `RDK_ENOMEM`, or `RDK_ENOTSUP` on iWARP and for XRC.
+/// - Errors: `RDK_EINVAL` with private data; `RDK_ENOTSUP` on iWARP and for XRC; `RDK_ENODEV`,
+///   `RDK_ENOMEM`.
+/// - Buffers: `options` is copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_create(options: *const rdk_options, qp: *mut *mut rdk_qp) -> c_int {
     // SAFETY: the module's contract.
@@ -78,7 +81,11 @@ pub unsafe extern "C" fn rdk_qp_create(options: *const rdk_options, qp: *mut *mu
     }
 }
 
-/// What the peer needs to know of a queue pair.
+/// Gives what the peer needs to know of a queue pair.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: none is kept.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_address(qp: *const rdk_qp, address: *mut rdk_endpoint) -> c_int {
     // SAFETY: the module's contract.
@@ -90,29 +97,47 @@ pub unsafe extern "C" fn rdk_qp_address(qp: *const rdk_qp, address: *mut rdk_end
     }
 }
 
-/// Replaces the random first sequence number, before RTS, for a peer that expects a fixed one.
+/// Replaces the random first sequence number, for a peer that expects a fixed one.
+///
+/// - Errors: `RDK_EINVAL` in RTS, or if `psn` has more than 24 bits.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_set_psn(qp: *mut rdk_qp, psn: u32) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe { qp_of(qp) }?.set_psn(psn))
 }
 
-/// The domain whose regions the peer will reach, borrowed while the handle lasts. NULL on failure.
+/// Returns the domain whose regions the peer will reach.
+///
+/// - Errors: NULL, if `qp` is NULL.
+/// - Buffers: the handle is borrowed until `rdk_qp_connect` or `rdk_qp_close`. Regions made in it may
+///   outlive that.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_domain(qp: *mut rdk_qp) -> *mut rdk_domain {
     // SAFETY: the module's contract.
     ffi::pointer(|| unsafe { ffi::borrow(qp, "qp") }.and_then(|qp| Ok(qp.domain.lend(qp.qp.domain()?))))
 }
 
-/// The `rdk_state` of a queue pair, as the device has it.
+/// Returns the `rdk_state` of a queue pair, as the device has it.
+///
+/// - Errors: only `RDK_EINVAL`.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_state(qp: *const rdk_qp) -> c_int {
     // SAFETY: the module's contract.
     ffi::guard_or(|code| code, || Ok(unsafe { qp_of(qp) }?.state()? as c_int))
 }
 
-/// Takes one step: RESET, INIT, RTR, RTS, or from INIT on to ERR or RESET. INIT posts the receive
-/// buffers. Only RTR needs `peer`. An illegal step is `RDK_EINVAL`, and changes nothing.
+/// Takes one step: RESET, INIT, RTR, RTS, or from INIT on to ERR or RESET. INIT posts the receive buffers.
+/// Only RTR needs `peer`.
+///
+/// - Errors: `RDK_EINVAL` for an illegal step or an impossible peer, which changes nothing;
+///   `RDK_EUNREACHABLE` if the port has no way to the peer's address; `RDK_ENOTSUP`, `RDK_ENOMEM`.
+/// - Buffers: `peer` is copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_transition(
     qp: *mut rdk_qp,
@@ -127,9 +152,14 @@ pub unsafe extern "C" fn rdk_qp_transition(
     })
 }
 
-/// Takes the steps that are left to RTS, and makes a connection of the queue pair, whose handle it
-/// always frees. A framed connection then waits for the peer, for at most the connect timeout. A
-/// plain one made this way learns that the peer is gone only when a request fails.
+/// Takes the steps that are left to RTS, and makes a connection of the queue pair, whose handle it always
+/// frees. A framed connection then waits for the peer. A plain one made this way learns that the peer is
+/// gone only when a request fails.
+///
+/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the peer speaks another wire; those
+///   of `rdk_qp_transition`.
+/// - Buffers: `peer` is copied.
+/// - Threads: any, once no other call uses the queue pair.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_connect(
     qp: *mut rdk_qp,
@@ -147,16 +177,25 @@ pub unsafe extern "C" fn rdk_qp_connect(
 }
 
 /// Frees a queue pair that was not given to `rdk_qp_connect`.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, once no other call uses the queue pair.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_qp_close(qp: *mut rdk_qp) {
     // SAFETY: the module's contract.
     unsafe { ffi::destroy(qp) }
 }
 
-/// Swaps one record of `len` bytes, at most 1 MiB, over TCP. No byte is added, so the peer can be
-/// any program that swaps such a record. `mine` and `theirs` may be the same memory.
+/// Swaps one record of `len` bytes over TCP. No byte is added, so the peer can be any program that swaps
+/// such a record.
 ///
-/// Fails with `RDK_ETIMEDOUT`, `RDK_EREFUSED`, `RDK_EADDRINUSE` or `RDK_EUNREACHABLE`.
+/// - Errors: `RDK_EINVAL` unless `len` is from 1 byte to 1 MiB; `RDK_EREFUSED` if nothing listened in time,
+///   or the listener hung up; `RDK_EACCESS` for a privileged port; `RDK_ETIMEDOUT`, `RDK_EADDRINUSE`,
+///   `RDK_EUNREACHABLE`, `RDK_ENOMEM`.
+/// - Buffers: none is kept. `mine` and `theirs` may be the same memory, and `theirs` is written only on
+///   success.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_exchange(
     address: *const c_char,

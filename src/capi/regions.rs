@@ -55,9 +55,12 @@ fn rights(access: c_uint) -> Result<Access> {
     rights.ok_or_else(|| error!(Invalid, "access is {access:#x}; it must be 0 or RDK_REMOTE_* flags"))
 }
 
-/// Opens a domain on the device that `options` names, else on the one that reaches `host`, which may be NULL.
+/// Opens a domain on the device that `options` names, else on the one that reaches `host`, which may be
+/// NULL.
 ///
-/// Fails with `RDK_ENODEV` or `RDK_EUNREACHABLE`.
+/// - Errors: `RDK_EUNREACHABLE` if the name does not resolve; `RDK_ENODEV`, `RDK_ENOMEM`.
+/// - Buffers: `host` and `options` are copied.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_domain_open(
     host: *const c_char,
@@ -73,7 +76,11 @@ pub unsafe extern "C" fn rdk_domain_open(
     }
 }
 
-/// Frees the handle; what was made in the domain keeps working. A borrowed handle is left alone.
+/// Frees a domain's handle. What was made in the domain keeps working, and a borrowed handle is left alone.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, once no other call uses the handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_domain_close(domain: *mut rdk_domain) {
     // SAFETY: the module's contract; only a handle that is not lent came from `create`.
@@ -86,7 +93,10 @@ pub unsafe extern "C" fn rdk_domain_close(domain: *mut rdk_domain) {
 
 /// Allocates a zeroed, page-aligned region with these `RDK_REMOTE_*` rights.
 ///
-/// Fails with `RDK_ENOMEM`, or `RDK_ENOTSUP` for a right that the device lacks.
+/// - Errors: `RDK_EINVAL` if `len` is 0; `RDK_ENOMEM`, also at the locked-memory limit; `RDK_ENOTSUP` for a
+///   right that the device lacks.
+/// - Buffers: the memory lasts until `rdk_region_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_alloc(
     domain: *mut rdk_domain,
@@ -102,8 +112,14 @@ pub unsafe extern "C" fn rdk_region_alloc(
     }
 }
 
-/// Makes a region of the program's memory, which must stay mapped until `rdk_region_close`. A
-/// read-only mapping registers too, with access 0 or `RDK_REMOTE_READ`. Fails as `rdk_region_alloc` does.
+/// Makes a region of the program's memory. A read-only mapping registers too, with access 0 or
+/// `RDK_REMOTE_READ`.
+///
+/// - Errors: `RDK_EINVAL` if the memory is not mapped, or is read-only and would be written; the others of
+///   `rdk_region_alloc`.
+/// - Buffers: `data` must stay mapped until `rdk_region_close`, and until posted work that uses it has
+///   completed.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_register(
     domain: *mut rdk_domain,
@@ -121,14 +137,22 @@ pub unsafe extern "C" fn rdk_region_register(
     }
 }
 
-/// A region's first byte. NULL on failure.
+/// Returns a region's first byte.
+///
+/// - Errors: NULL, if `region` is NULL.
+/// - Buffers: the memory lasts until `rdk_region_close`.
+/// - Threads: any, at once. Peers with the right can change the bytes at any time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_data(region: *const rdk_region) -> *mut c_void {
     // SAFETY: the module's contract.
     ffi::pointer(|| Ok(unsafe { ffi::borrow(region, "region") }?.0.as_ptr().cast_const().cast()))
 }
 
-/// The name to give to peers. All zeros, which names nothing, on failure.
+/// Returns the name to give to peers.
+///
+/// - Errors: all zeros, which names nothing, if `region` is NULL.
+/// - Buffers: the name is a value, and works until `rdk_region_close`.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_remote(region: *const rdk_region) -> rdk_remote {
     // SAFETY: the module's contract.
@@ -136,21 +160,34 @@ pub unsafe extern "C" fn rdk_region_remote(region: *const rdk_region) -> rdk_rem
     rdk_remote { bytes: ffi::guard_or(|_| [0; 32], name) }
 }
 
-/// Ends the region, once the posted work that uses it has completed, and frees only what
-/// `rdk_region_alloc` gave. A peer's later access gets `RDK_EACCESS` and ends its connection.
+/// Ends a region, once the posted work that uses it has completed. It does not wait for that. A peer's
+/// later access gets `RDK_EACCESS` and ends its connection.
+///
+/// - Errors: none.
+/// - Buffers: memory from `rdk_region_alloc` is freed, and registered memory is the program's again.
+/// - Threads: any, once no other call uses the handle or the memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_close(region: *mut rdk_region) {
     // SAFETY: the module's contract.
     unsafe { ffi::destroy(region) }
 }
 
-/// For peers that pass their own address and key. It has all rights; `len` UINT64_MAX means unknown.
+/// Returns a name for a peer that passes its own address and key. It has all rights; `len` UINT64_MAX means
+/// unknown.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub extern "C" fn rdk_remote_make(address: u64, len: u64, rkey: u32) -> rdk_remote {
     rdk_remote { bytes: Remote::new(address, len, rkey).to_bytes() }
 }
 
-/// The parts of a name, for peers that want their own format. Any of the three may be NULL.
+/// Gives the parts of a name, for peers that want their own format. Any of the three may be NULL.
+///
+/// - Errors: none. If `remote` is NULL, nothing is written.
+/// - Buffers: none is kept.
+/// - Threads: any, at once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_remote_parts(
     remote: *const rdk_remote,

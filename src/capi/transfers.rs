@@ -12,11 +12,18 @@ use super::regions::{rdk_remote, remote_of};
 use crate::error::Result;
 use crate::{Local, Op, Outcome};
 
-/// Reads from a peer's region into any memory; inside a region it is not copied. A read is no snapshot.
+/// Reads from a peer's region. A read is no snapshot: if the target changes the bytes meanwhile, it can
+/// give a mix of old and new.
 ///
-/// Bounds and rights are checked before posting (`RDK_EACCESS`). Once the call has returned, the
-/// device no longer touches the memory. Verbs cannot cancel, so a deadline that passes after posting
-/// ends the connection (`RDK_ELOST`), and timeout 0 is `RDK_EINVAL`.
+/// Verbs cannot cancel, so a deadline or a shutdown that comes after posting ends the connection.
+///
+/// - Errors: `RDK_EINVAL` for timeout 0; `RDK_EACCESS` if the bounds or rights of the name forbid it, or if
+///   the peer refuses, which ends the connection; `RDK_ETIMEDOUT` if the deadline passes before posting,
+///   and `RDK_ELOST` after; `RDK_ENOTSUP` if the peer serves no reads, and on an XRC acceptor;
+///   `RDK_ECLOSED`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
+/// - Buffers: `to` is any memory; inside a region it is not copied. Once the call has returned, with any
+///   result, the device no longer touches it.
+/// - Threads: any, at once. Their operations run in the order in which they were queued.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_read(
     conn: *mut rdk_conn,
@@ -37,8 +44,13 @@ pub unsafe extern "C" fn rdk_read(
     })
 }
 
-/// Writes to a peer's region, under the rules of `rdk_read`. The bytes are visible to a peer that
-/// receives a later message.
+/// Writes to a peer's region, under the rules of `rdk_read`. The bytes are visible to a peer that receives
+/// a later message.
+///
+/// - Errors: those of `rdk_read`.
+/// - Buffers: `from` is any memory; inside a region it is not copied. Once the call has returned, with any
+///   result, the device no longer touches it.
+/// - Threads: any, at once. Their operations run in the order in which they were queued.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_write(
     conn: *mut rdk_conn,
@@ -59,8 +71,14 @@ pub unsafe extern "C" fn rdk_write(
     })
 }
 
-/// Adds to a 64-bit number in a peer's region, under the rules of `rdk_read`, and gives the old one
-/// unless `old` is NULL. It needs 8-byte alignment, and is not atomic against the target's CPU.
+/// Adds to a 64-bit number in a peer's region, under the rules of `rdk_read`. It gives the old number
+/// unless `old` is NULL.
+///
+/// - Errors: `RDK_EINVAL` without 8-byte alignment; `RDK_ENOTSUP` if the device has no atomics; the others
+///   of `rdk_read`.
+/// - Buffers: none is kept.
+/// - Threads: any, at once. It is atomic against other peers of the target's device, but not against its
+///   CPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_fetch_add(
     conn: *mut rdk_conn,
@@ -78,8 +96,13 @@ pub unsafe extern "C" fn rdk_fetch_add(
     })
 }
 
-/// Replaces a 64-bit number by `desired` if it is `expected`, under the rules of `rdk_fetch_add`. It
-/// was replaced if `*old` is `expected`.
+/// Replaces a 64-bit number by `desired` if it is `expected`, under the rules of `rdk_fetch_add`. It was
+/// replaced if `*old` is `expected`.
+///
+/// - Errors: those of `rdk_fetch_add`.
+/// - Buffers: none is kept.
+/// - Threads: any, at once. It is atomic against other peers of the target's device, but not against its
+///   CPU.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_compare_swap(
     conn: *mut rdk_conn,
@@ -179,11 +202,16 @@ impl rdk_op {
     }
 }
 
-/// Posts operations without blocking, up to 16 behind one doorbell. They run and complete in order,
-/// before later sends, and advance in any call on the connection or in its poller.
+/// Posts operations without blocking, and returns how many were taken, from the first on. Up to 16 go
+/// behind one doorbell. They run and complete in order, before later sends, and advance in any call that
+/// waits on the connection, or in its poller.
 ///
-/// Returns how many were taken, from the first on; an error only if none was. With `send_depth`
-/// operations not yet polled, that is `RDK_ETIMEDOUT`.
+/// - Errors: only if none was taken. `RDK_ETIMEDOUT` with `send_depth` operations not yet polled, or before
+///   the handshake is over; `RDK_EINVAL`, `RDK_EMSGSIZE`, `RDK_EACCESS` or `RDK_ENOTSUP` as from the
+///   blocking call; `RDK_ECLOSED`, `RDK_ELOST`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
+/// - Buffers: `ops` and each `*remote` are copied. The memory of `data` and `buffer` is the library's until
+///   the completion is polled or the connection closed; inside a region, reads and writes do not copy it.
+/// - Threads: any, at once. The operations of one call stay together.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_post(conn: *mut rdk_conn, ops: *const rdk_op, count: usize) -> ssize_t {
     // SAFETY: the module's contract.
@@ -192,8 +220,12 @@ pub unsafe extern "C" fn rdk_post(conn: *mut rdk_conn, ops: *const rdk_op, count
     })
 }
 
-/// Takes up to `count` completions, and returns how many. Each posted operation gives exactly one,
-/// also when the connection ends; after the last, the call fails as `rdk_recv` does.
+/// Takes up to `count` completions, and returns how many. Each posted operation gives exactly one, also
+/// when the connection ends, so check its `status`.
+///
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`; `RDK_ECLOSED` or `RDK_ELOST` after the last completion.
+/// - Buffers: the memory of each completed operation is the program's again.
+/// - Threads: any, at once. Each completion goes to one of them, whichever thread posted.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poll(
     conn: *mut rdk_conn,
