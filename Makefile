@@ -8,9 +8,13 @@ WARNINGS ?= -Wall -Wextra -Werror
 JOBS ?= $(shell nproc)
 TESTS ?= .
 
+VERSION := $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+SONAME := librdmakit.so.$(firstword $(subst ., ,$(VERSION)))
+
 BUILD := $(CURDIR)/build
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 LIB_DIR := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+BUILT := $(LIB_DIR)/.built
 LINK := -L$(LIB_DIR) -Wl,-rpath,$(LIB_DIR) -lrdmakit
 CMAKE := cmake --log-level=WARNING -DRDMAKIT_LIB_DIR=$(LIB_DIR) -DRDMAKIT_EXAMPLES=$(BUILD)/c_examples
 CTEST := ctest --output-on-failure --no-tests=error -j $(JOBS) -R '$(TESTS)' --test-dir
@@ -19,16 +23,15 @@ EXAMPLE_SOURCES := $(wildcard c_examples/*.c c_examples/*.cpp)
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(EXAMPLE_SOURCES)))
 EXAMPLE_INPUTS := include/rdmakit.h $(wildcard c_examples/*.h) $(BUILD)/flags
 
-.PHONY: all help header c_examples c_tests demo test test-rust test-c test-rxe clean FORCE
+.PHONY: all help c_examples c_tests demo test test-rust test-c test-rxe clean FORCE
 
 all: packages-build ## Build the libraries and the command into target/
 	$(CARGO) build --workspace --profile $(PROFILE)
+	@ln -sfn librdmakit.so $(LIB_DIR)/$(SONAME)
+	@touch $(BUILT)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
-
-header: packages-build ## Regenerate include/rdmakit.h from src/capi
-	RDMAKIT_WRITE_HEADER=include/rdmakit.h $(CARGO) check -p rdmakit
 
 c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
 

@@ -8,7 +8,7 @@
 ///   Beyond the errors that it lists, it can give `RDK_EINVAL`, `RDK_ESYSTEM` or `RDK_EINTERNAL`.
 /// - Handles and values are written only on success. After an error, the contents of a buffer being
 ///   filled are unspecified.
-/// - `timeout_ms`: `RDK_FOREVER` waits, 0 never blocks. A signal does not end a wait; `rdk_shutdown` does.
+/// - A timeout of `RDK_FOREVER` waits, and 0 never blocks. A signal does not end a wait; `rdk_shutdown` does.
 /// - `RDK_EINVAL`, `RDK_EMSGSIZE` and `RDK_ETIMEDOUT` leave a connection usable. `RDK_ECLOSED` and
 ///   `RDK_ELOST` are final, and come after the messages that had arrived whole.
 /// - Handles are opaque, and may be closed in any order. Closing NULL is fine. A forked child opens its

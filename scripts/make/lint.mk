@@ -1,4 +1,4 @@
-SOURCE_FOLDERS := $(wildcard .ci benches c_examples crates docs scripts tests)
+SOURCE_FOLDERS := $(wildcard .ci benches c_examples crates docs packaging scripts tests)
 C_SOURCES = $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 SHELL_SCRIPTS = $(shell grep -rlE '^\#(!.*\b(ba)?sh$$| shellcheck shell=)' $(SOURCE_FOLDERS))
 

@@ -8,8 +8,14 @@ cat >"$scratch/program.c" <<'PROGRAM'
 
 typedef char remote_has_32_bytes[sizeof(rdk_remote) == 32 ? 1 : -1];
 
+// Without parentheses, this would be `-(1[...])`.
+static int before_the_end(const int *end) {
+    return RDK_FOREVER[end] + RDK_OFF[end];
+}
+
 int main(void) {
-    return rdk_close(NULL) != 0 || rdk_listener_port(NULL) != RDK_EINVAL || 1 - RDK_FOREVER != 2;
+    const int numbers[] = {1, 2, 0, 0, 0};
+    return rdk_close(NULL) != 0 || rdk_listener_port(NULL) != RDK_EINVAL || before_the_end(numbers + 2) != 3;
 }
 PROGRAM
 
