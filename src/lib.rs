@@ -45,7 +45,7 @@ mod verbs;
 mod wait;
 
 pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
-pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
+pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices, survey};
 pub use crate::domain::Domain;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::memory::{Access, Local, Region, Remote};

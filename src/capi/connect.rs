@@ -33,6 +33,13 @@ impl From<Conn> for rdk_conn {
     }
 }
 
+impl Conn {
+    /// Hands the connection to C code in this program, as an `rdk_conn *` for `rdk_close` to end.
+    pub fn into_raw(self) -> *mut std::ffi::c_void {
+        Box::into_raw(Box::new(rdk_conn::from(self))).cast()
+    }
+}
+
 #[inline(always)]
 pub(super) unsafe fn conn_of<'a>(conn: *const rdk_conn) -> Result<&'a Conn> {
     // SAFETY: the caller's contract.

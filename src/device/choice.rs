@@ -10,6 +10,9 @@ use crate::address::source_towards;
 use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
 use crate::verbs::{CmRoute, Provider};
 
+/// A device's name, and the device or why it does not open.
+pub type Opened = (String, Result<Arc<Device>>);
+
 /// The ports that a program allows.
 #[derive(Clone)]
 pub struct Selector {
@@ -102,6 +105,11 @@ impl Selector {
 
     /// The allowed port that reaches `peer`, else the first.
     pub fn port_towards(&self, peer: Option<IpAddr>) -> Result<Port> {
+        self.port_and_reason(peer).map(|(port, _)| port)
+    }
+
+    /// The same, and why it is that one.
+    pub fn port_and_reason(&self, peer: Option<IpAddr>) -> Result<(Port, &'static str)> {
         let mut ports = self.ports()?;
         let source = peer.filter(|_| ports.len() > 1).and_then(source_towards);
         let owner = source.filter(|source| !source.is_loopback()).and_then(|source| {
@@ -110,7 +118,13 @@ impl Selector {
                 route.device.as_ref() == Some(&port.device.name) && route.port == port.number
             })
         });
-        Ok(ports.swap_remove(owner.unwrap_or(0)))
+        let reason = match (owner, ports.len()) {
+            (Some(_), _) => "the route to the peer goes through it",
+            (None, 1) if self.is_named() => "it was asked for by name",
+            (None, 1) => "it is the only port that is up",
+            (None, _) => "it is the first port that is up",
+        };
+        Ok((ports.swap_remove(owner.unwrap_or(0)), reason))
     }
 
     /// The port that rdma_cm has chosen, if it is allowed.
@@ -125,8 +139,8 @@ impl Selector {
         Port::query(&Device::open(self.provider, name).during(name)?, route.port)
     }
 
-    /// Collects what `inspect` finds on each allowed device. With nothing found, lists why.
-    fn survey<T>(&self, inspect: impl Fn(Arc<Device>, &mut Vec<Error>) -> Vec<T>) -> Result<Vec<T>> {
+    /// Each allowed device, opened or with what prevents that, and then the names of all the others.
+    pub fn open_each(&self) -> Result<(Vec<Opened>, Vec<String>)> {
         let is_kernel = self.provider != Provider::embedded();
         let listed = match self.provider.device_names() {
             // Without the kernel's verbs module libibverbs fails to list; the diagnosis below says more.
@@ -137,14 +151,28 @@ impl Selector {
             }
             listed => listed.during("listing devices")?,
         };
+        let unlisted = kernel_devices().into_iter().filter(|name| is_kernel && !listed.contains(name));
+        let (allowed, others): (Vec<_>, _) =
+            listed.iter().cloned().chain(unlisted).partition(|name| self.allows_device(name));
+        let open = |name: String| {
+            let device = match listed.contains(&name) {
+                true => Device::open(self.provider, &name),
+                false => Err(error!(NoDevice, "{NO_PROVIDER}")),
+            };
+            let node = (is_kernel && device.is_err()).then(|| node_problem(&name)).flatten();
+            (name, node.map_or(device, |problem| Err(error!(NoDevice, "{problem}"))))
+        };
+        Ok((allowed.into_iter().map(open).collect(), others))
+    }
+
+    /// Collects what `inspect` finds on each allowed device. With nothing found, lists why.
+    fn survey<T>(&self, inspect: impl Fn(Arc<Device>, &mut Vec<Error>) -> Vec<T>) -> Result<Vec<T>> {
+        let (allowed, others) = self.open_each()?;
         let (mut found, mut problems) = (Vec::new(), Vec::new());
-        for name in listed.iter().filter(|name| self.allows_device(name)) {
-            match Device::open(self.provider, name) {
+        for (name, device) in allowed {
+            match device {
                 Ok(device) => found.extend(inspect(device, &mut problems)),
-                Err(cause) => {
-                    let node = is_kernel.then(|| node_problem(name)).flatten();
-                    problems.push(node.map_or(cause, |problem| error!(NoDevice, "{problem}")).during(name));
-                }
+                Err(cause) => problems.push(cause.during(name)),
             }
         }
         // That is the process's trouble, and says nothing of the device.
@@ -154,17 +182,8 @@ impl Selector {
         if !found.is_empty() {
             return Ok(found);
         }
-        let unlisted: Vec<_> =
-            kernel_devices().into_iter().filter(|name| is_kernel && !listed.contains(name)).collect();
-        for name in unlisted.iter().filter(|name| self.allows_device(name)) {
-            problems.push(error!(
-                NoDevice,
-                "{name}: {}",
-                node_problem(name).as_deref().unwrap_or(NO_PROVIDER)
-            ));
-        }
         let problems: Vec<_> = problems.iter().map(Error::to_string).collect();
-        let reason = match (&self.name, [listed, unlisted].concat()) {
+        let reason = match (&self.name, others) {
             _ if !problems.is_empty() => format!("no usable device: {}", problems.join(". ")),
             (Some(name), all) if all.is_empty() => {
                 format!("no device is named {name:?}: the kernel shows none")
@@ -172,6 +191,7 @@ impl Selector {
             (Some(name), all) => format!("no device is named {name:?}, only {}", all.join(", ")),
             (None, _) => "the kernel shows no RDMA device".to_owned(),
         };
+        let is_kernel = self.provider != Provider::embedded();
         let remedy =
             if is_kernel { ". To work within this machine without one, set RDMAKIT_DEVICE=soft" } else { "" };
         bail!(NoDevice, "{reason}{remedy}")

@@ -5,6 +5,7 @@ mod diagnosis;
 mod events;
 mod info;
 mod port;
+pub mod survey;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;

@@ -1,6 +1,5 @@
 //! A port as it is now, and the choice of its GID, partition key and MTU.
 
-use std::cmp::Reverse;
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
@@ -82,6 +81,11 @@ impl Port {
 
     /// The source GID for traffic to `peer`, which is a GID or an IP address.
     pub fn choose_gid(&self, choice: GidChoice, peer: Option<IpAddr>) -> Result<Gid> {
+        self.gid_and_reason(choice, peer).map(|(gid, _)| gid)
+    }
+
+    /// The same, and why it is that one.
+    pub fn gid_and_reason(&self, choice: GidChoice, peer: Option<IpAddr>) -> Result<(Gid, &'static str)> {
         let peer =
             peer.filter(|peer| self.link == LinkLayer::Roce && !peer.is_loopback() && !peer.is_unspecified());
         let gids = self.gids()?;
@@ -169,8 +173,13 @@ impl GidChoice {
     }
 }
 
-/// Ranks by content, since the order of a table means nothing.
-fn best_gid(gids: &[Gid], choice: GidChoice, peer: Option<IpAddr>, source: Option<IpAddr>) -> Option<Gid> {
+/// Ranks by content, since the order of a table means nothing. The reason is what beat the runner-up.
+fn best_gid(
+    gids: &[Gid],
+    choice: GidChoice,
+    peer: Option<IpAddr>,
+    source: Option<IpAddr>,
+) -> Option<(Gid, &'static str)> {
     let as_gid = |ip| match ip {
         IpAddr::V4(ip) => ip.to_ipv6_mapped(),
         IpAddr::V6(ip) => ip,
@@ -182,18 +191,28 @@ fn best_gid(gids: &[Gid], choice: GidChoice, peer: Option<IpAddr>, source: Optio
         GidChoice::Index(index) => gid.index == index,
         GidChoice::Address(address) => gid.address == as_gid(address),
     });
-    allowed.copied().max_by_key(|gid| {
+    let merits = |gid: &Gid| -> [(u32, &'static str); 7] {
         let (is_ipv4, is_link_local) = family(gid.address);
-        (
-            peer.map(family) == Some((is_ipv4, is_link_local)),
-            source == Some(gid.address),
-            !is_link_local,
-            gid.kind == GidKind::RoceV2,
-            peer.map(|peer| (peer.to_bits() ^ gid.address.to_bits()).leading_zeros()),
-            is_ipv4,
-            Reverse(gid.index),
-        )
-    })
+        let shared_bits = |peer: Ipv6Addr| (peer.to_bits() ^ gid.address.to_bits()).leading_zeros();
+        [
+            (
+                (peer.map(family) == Some((is_ipv4, is_link_local))).into(),
+                "it is of the peer's address family",
+            ),
+            ((source == Some(gid.address)).into(), "the route to the peer starts from it"),
+            ((!is_link_local).into(), "it is not link-local"),
+            ((gid.kind == GidKind::RoceV2).into(), "RoCE v2 crosses routers, and v1 does not"),
+            (peer.map_or(0, shared_bits), "it shares the longest prefix with the peer"),
+            (is_ipv4.into(), "IPv4 goes before IPv6"),
+            (u32::MAX - gid.index, "it is the first of its kind"),
+        ]
+    };
+    let mut ranked: Vec<_> = allowed.map(|gid| (merits(gid), *gid)).collect();
+    ranked.sort_by_key(|(merits, _)| merits.map(|(score, _)| score));
+    let (best, gid) = ranked.pop()?;
+    let lead = ranked.pop().and_then(|(next, _)| best.into_iter().zip(next).find(|(a, b)| a.0 != b.0));
+    let alone = if choice == GidChoice::Automatic { "it is the only one" } else { "it was asked for" };
+    Some((gid, lead.map_or(alone, |((_, reason), _)| reason)))
 }
 
 /// A path MTU.
@@ -237,7 +256,8 @@ mod tests {
         ]
         .map(|(index, address, kind)| Gid { index, address: address.parse().unwrap(), kind });
         let ip = |text: Option<&str>| text.map(|text| text.parse().unwrap());
-        best_gid(&table, GidChoice::parse(Some(choice)).unwrap(), ip(peer), ip(source)).map(|gid| gid.index)
+        best_gid(&table, GidChoice::parse(Some(choice)).unwrap(), ip(peer), ip(source))
+            .map(|(gid, _)| gid.index)
     }
 
     #[test]
