@@ -40,14 +40,6 @@ static _Noreturn void usage(int status) {
     exit(status);
 }
 
-static const struct bench_case *find_case(const char *name) {
-    for (size_t i = 0; tables[i]; i++)
-        for (const struct bench_case *entry = tables[i]; entry->name; entry++)
-            if (strcasecmp(entry->name, name) == 0)
-                return entry;
-    fail("no case is called '%s'; --help lists them", name);
-}
-
 static double parse_number(const char *text) {
     char *unit;
     double number = strtod(text, &unit);
@@ -166,7 +158,7 @@ static pid_t fork_server(const struct bench_case *chosen, struct run *run) {
 int main(int argc, char **argv) {
     struct run run = {.size = 8, .seconds = 0.2, .host = "127.0.0.1", .server_cpu = 1};
     enum role role = parse_options(argc, argv, &run);
-    const struct bench_case *chosen = find_case(argv[optind]);
+    const struct bench_case *chosen = find_case(tables, argv[optind]);
     if (role != BOTH && chosen->one_host)
         fail("%s runs on one host, without --listen or --connect", chosen->name);
     if (role == SERVER) {

@@ -1,5 +1,8 @@
 // Times one case between two pinned processes. The client keeps the time; the server follows until
-// the connection closes. Any failed call or wrong byte ends the program with no figure.
+// the connection closes. Any failed call or wrong byte ends the case with no figure.
+//
+// `rdmakit ping` and `rdmakit bench` run the cases of messages.c and transfers.c too. The command has
+// its own link.c, whose `fail` unwinds the stack; so what their ends hold is declared RELEASED_BY.
 #ifndef MEASURE_H
 #define MEASURE_H
 
@@ -13,12 +16,22 @@ enum memory {
     MEMORY_UNREGISTERED, // The target registered on the heap, the client's buffer not at all.
 };
 
+#define RELEASED_BY(function) __attribute__((cleanup(function)))
+
+// Is told of each slice of a run, and ends the run by returning false.
+struct watcher {
+    bool (*saw_slice)(void *state, double ns, uint64_t operations);
+    void *state;
+    bool single_steps; // Each step is a slice, as percentiles need.
+};
+
 // One run, as the command line gave it.
 struct run {
     size_t size;
     double seconds;
-    uint64_t count; // If not zero, exactly so many steps instead of `seconds`.
-    int depth;      // If not zero, so many transfers are posted at once.
+    uint64_t count;                // If not zero, exactly so many steps instead of `seconds`.
+    int depth;                     // If not zero, so many transfers are posted at once.
+    const struct watcher *watcher; // If not NULL, `seconds` sets only the warm-up.
     enum memory memory;
     bool srq;
     bool poller;
@@ -75,6 +88,15 @@ static inline ssize_t must(ssize_t result) {
 // Whether a server's call found that the client is done. Any other failure is fatal.
 static inline bool ended(ssize_t result) {
     return result == RDK_ECLOSED || (must(result), false);
+}
+
+// `tables` ends with NULL.
+static inline const struct bench_case *find_case(const struct bench_case *const *tables, const char *name) {
+    for (; *tables; tables++)
+        for (const struct bench_case *entry = *tables; entry->name; entry++)
+            if (strcasecmp(entry->name, name) == 0)
+                return entry;
+    fail("no case is called '%s'; --help lists them", name);
 }
 
 typedef struct {

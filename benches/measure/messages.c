@@ -27,9 +27,8 @@ static struct end open_end(const struct run *run, rdk_conn *(*establish)(const s
     return end;
 }
 
-static struct end sending(struct end end) {
-    end.outgoing = new_payload(end.size);
-    return end;
+static void prepare_to_send(struct end *end) {
+    end->outgoing = new_payload(end->size);
 }
 
 // What closing says does not matter: each client has flushed or had its answer by then.
@@ -60,10 +59,9 @@ static void flush(void *state) {
 }
 
 static struct timing drive(const struct run *run, void (*steps)(void *, uint64_t), unsigned operations) {
-    struct end end = sending(open_end(run, connect_to_server));
-    struct timing timing = measure(run, (struct workload){&end, steps, flush, operations});
-    close_end(&end);
-    return timing;
+    RELEASED_BY(close_end) struct end end = open_end(run, connect_to_server);
+    prepare_to_send(&end);
+    return measure(run, (struct workload){&end, steps, flush, operations});
 }
 
 static void send_and_receive(void *state, uint64_t count) {
@@ -78,17 +76,17 @@ static struct timing exchange_client(const struct run *run) {
 }
 
 static void answer_server(const struct run *run) {
-    struct end end = sending(open_end(run, accept_client));
+    RELEASED_BY(close_end) struct end end = open_end(run, accept_client);
+    prepare_to_send(&end);
     while (!ended(receive_next(&end)))
         must(send_next(&end));
-    close_end(&end);
 }
 
 static void duplex_server(const struct run *run) {
-    struct end end = sending(open_end(run, accept_client));
+    RELEASED_BY(close_end) struct end end = open_end(run, accept_client);
+    prepare_to_send(&end);
     while (!ended(send_next(&end)) && !ended(receive_next(&end))) {
     }
-    close_end(&end);
 }
 
 static void send_singly(void *state, uint64_t count) {
@@ -101,10 +99,9 @@ static struct timing stream_client(const struct run *run) {
 }
 
 static void receive_server(const struct run *run) {
-    struct end end = open_end(run, accept_client);
+    RELEASED_BY(close_end) struct end end = open_end(run, accept_client);
     while (!ended(receive_next(&end))) {
     }
-    close_end(&end);
 }
 
 struct batcher {
@@ -126,20 +123,23 @@ static void send_batches(void *state, uint64_t count) {
     }
 }
 
+static void close_batcher(struct batcher *batcher) {
+    close_end(&batcher->end);
+}
+
 static struct timing batch_client(const struct run *run) {
-    struct batcher batcher = {.end = open_end(run, connect_to_server)};
+    RELEASED_BY(close_batcher) struct batcher batcher = {.end = open_end(run, connect_to_server)};
     char *payloads = batcher.end.outgoing = new_buffer(BATCH * run->size);
     for (size_t i = 0; i < BATCH; i++) {
         batcher.messages[i] = (struct iovec){payloads + i * run->size, run->size};
         fill_pattern(batcher.messages[i].iov_base, run->size);
     }
-    struct timing timing = measure(run, (struct workload){&batcher, send_batches, flush, BATCH});
-    close_end(&batcher.end);
-    return timing;
+    return measure(run, (struct workload){&batcher, send_batches, flush, BATCH});
 }
 
 static void borrow_server(const struct run *run) {
-    rdk_conn *conn = accept_client(run);
+    RELEASED_BY(close_end) struct end end = {.conn = accept_client(run)};
+    rdk_conn *conn = end.conn;
     struct iovec messages[BATCH];
     uint64_t received = 0;
     for (ssize_t count; !ended(count = rdk_borrow(conn, messages, BATCH, RDK_FOREVER));) {
@@ -147,7 +147,6 @@ static void borrow_server(const struct run *run) {
             check_message(messages[i].iov_base, messages[i].iov_len, run->size, received++);
         must(rdk_release(conn));
     }
-    rdk_close(conn);
 }
 
 static void build_in_place(void *state, uint64_t count) {
@@ -202,8 +201,10 @@ static void flush_and_count(void *state) {
 static struct timing threads_client(const struct run *run) {
     if (run->size < STAMP)
         fail("two threads need messages of at least %d bytes", STAMP);
-    struct two_threads threads = {.end = sending(open_end(run, connect_to_server))};
-    threads.second.end = sending(threads.end);
+    struct two_threads threads = {.end = open_end(run, connect_to_server)};
+    threads.second.end = threads.end;
+    prepare_to_send(&threads.end);
+    prepare_to_send(&threads.second.end);
     threads.second.sent = threads.second.end.sent = SECOND_THREAD;
     threads.second.cpu = run->thread_cpu;
     pthread_t second;
@@ -221,11 +222,10 @@ static struct timing threads_client(const struct run *run) {
 }
 
 static void threads_server(const struct run *run) {
-    struct end end = open_end(run, accept_client);
+    RELEASED_BY(close_end) struct end end = open_end(run, accept_client);
     uint64_t next[] = {0, SECOND_THREAD};
     for (ssize_t len; !ended(len = rdk_recv(end.conn, end.incoming, end.size, RDK_FOREVER));)
         check_message(end.incoming, len, end.size, next[stamp_at(end.incoming, 0) >= SECOND_THREAD]++);
-    close_end(&end);
 }
 
 const struct bench_case message_cases[] = {

@@ -75,6 +75,20 @@ static struct pace warm_up(const struct workload *work, double seconds) {
     return pace;
 }
 
+static struct timing measure_watched(const struct workload *work, struct pace pace,
+                                     const struct watcher *watcher) {
+    uint64_t steps = watcher->single_steps ? 1 : pace.steps_per_slice;
+    uint64_t per_slice = steps * work->operations_per_step, operations = 0, start = now_ns();
+    for (bool more = true; more; operations += per_slice) {
+        uint64_t before = ticks();
+        work->steps(work->state, steps);
+        more = watcher->saw_slice(watcher->state, (ticks() - before) / pace.ticks_per_ns, per_slice);
+    }
+    settle(work);
+    double mean_ns = (double)(now_ns() - start) / operations;
+    return (struct timing){operations, mean_ns, mean_ns};
+}
+
 static int ascending(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
@@ -84,8 +98,11 @@ struct timing measure(const struct run *run, struct workload work) {
     if (run->count)
         return measure_count(&work, run->count);
 
-    static uint64_t slice_ticks[MAX_SLICES];
     struct pace pace = warm_up(&work, run->seconds * WARM_UP_SHARE);
+    if (run->watcher)
+        return measure_watched(&work, pace, run->watcher);
+
+    static uint64_t slice_ticks[MAX_SLICES];
     uint64_t start = now_ns(), first_tick = ticks(), tick = first_tick, slices = 0;
     uint64_t last_tick = first_tick + (uint64_t)(run->seconds * 1e9 * pace.ticks_per_ns);
     do {

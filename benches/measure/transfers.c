@@ -1,55 +1,73 @@
-// Reads, writes and atomics, against a target that makes no call.
+// Reads, writes and atomics, against a target whose only call, once a second, looks for a vanished client.
 #include "measure.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ALL_RIGHTS = RDK_REMOTE_READ | RDK_REMOTE_WRITE | RDK_REMOTE_ATOMIC, MAX_POLLED = 64 };
+enum { MAX_POLLED = 64, NAP_US = 20000, NAPS_PER_CALL = 50 };
 
 // The target's region has the payload, then a page with the flag that ends the run.
 static size_t flag_offset(const struct run *run) {
     return (run->size + STAMP + PAGE - 1) / PAGE * PAGE;
 }
 
-struct buffer {
+// A connection, and the memory that its transfers use.
+struct end {
+    rdk_conn *conn;
     rdk_region *region;
     void *heap;
-    char *bytes;
 };
 
-static struct buffer open_buffer(rdk_conn *conn, enum memory memory, size_t size, unsigned rights) {
-    struct buffer buffer = {0};
+static char *open_buffer(struct end *end, enum memory memory, size_t size, unsigned rights) {
+    rdk_domain *domain = rdk_conn_domain(end->conn);
     if (memory == MEMORY_ALLOCATED) {
-        must(rdk_region_alloc(rdk_conn_domain(conn), size, rights, &buffer.region));
-        buffer.bytes = rdk_region_data(buffer.region);
-        return buffer;
+        must(rdk_region_alloc(domain, size, rights, &end->region));
+        return rdk_region_data(end->region);
     }
-    buffer.bytes = buffer.heap = memset(new_buffer(size), 0, size);
+    end->heap = memset(new_buffer(size), 0, size);
     if (memory == MEMORY_REGISTERED)
-        must(rdk_region_register(rdk_conn_domain(conn), buffer.heap, size, rights, &buffer.region));
-    return buffer;
+        must(rdk_region_register(domain, end->heap, size, rights, &end->region));
+    return end->heap;
 }
 
-static void close_buffer(struct buffer *buffer) {
-    rdk_region_close(buffer->region);
-    free(buffer->heap);
+static void close_end(struct end *end) {
+    rdk_close(end->conn);
+    rdk_region_close(end->region);
+    free(end->heap);
+}
+
+// Whether the client has closed. It sends the target nothing.
+static bool has_left(rdk_conn *conn, int timeout_ms) {
+    ssize_t result = rdk_peek(conn, timeout_ms);
+    if (result >= 0)
+        fail("the target got a message");
+    return result != RDK_ETIMEDOUT && ended(result);
+}
+
+static void be_target(const struct run *run, unsigned rights) {
+    RELEASED_BY(close_end) struct end end = {.conn = accept_client(run)};
+    enum memory memory = run->memory == MEMORY_ALLOCATED ? MEMORY_ALLOCATED : MEMORY_REGISTERED;
+    char *bytes = open_buffer(&end, memory, flag_offset(run) + PAGE, rights);
+    fill_pattern(bytes, run->size);
+    stamp(bytes, run->size, 0);
+    rdk_remote remote = rdk_region_remote(end.region);
+    must(rdk_send(end.conn, &remote, sizeof remote, RDK_FOREVER));
+
+    for (unsigned naps = 1; !*(volatile char *)(bytes + flag_offset(run)); naps++) {
+        usleep(NAP_US);
+        if (naps % NAPS_PER_CALL == 0 && has_left(end.conn, 0))
+            return;
+    }
+    has_left(end.conn, RDK_FOREVER);
 }
 
 static void target_server(const struct run *run) {
-    rdk_conn *conn = accept_client(run);
-    enum memory memory = run->memory == MEMORY_ALLOCATED ? MEMORY_ALLOCATED : MEMORY_REGISTERED;
-    struct buffer target = open_buffer(conn, memory, flag_offset(run) + PAGE, ALL_RIGHTS);
-    fill_pattern(target.bytes, run->size);
-    stamp(target.bytes, run->size, 0);
-    rdk_remote remote = rdk_region_remote(target.region);
-    must(rdk_send(conn, &remote, sizeof remote, RDK_FOREVER));
+    be_target(run, RDK_REMOTE_READ | RDK_REMOTE_WRITE);
+}
 
-    while (!*(volatile char *)(target.bytes + flag_offset(run)))
-        usleep(20000);
-    if (!ended(rdk_peek(conn, RDK_FOREVER)))
-        fail("the target got a message");
-    rdk_close(conn);
-    close_buffer(&target);
+// Apart, because some devices have no atomics.
+static void atomic_target_server(const struct run *run) {
+    be_target(run, RDK_REMOTE_READ | RDK_REMOTE_WRITE | RDK_REMOTE_ATOMIC);
 }
 
 struct initiator {
@@ -131,9 +149,9 @@ static void reap_all(void *state) {
 }
 
 static struct timing drive(const struct run *run, rdk_op_kind kind, void (*steps)(void *, uint64_t)) {
-    struct initiator self = {.conn = connect_to_server(run), .size = run->size, .depth = run->depth};
-    struct buffer local = open_buffer(self.conn, run->memory, run->size + STAMP, 0);
-    self.bytes = local.bytes;
+    RELEASED_BY(close_end) struct end end = {.conn = connect_to_server(run)};
+    struct initiator self = {.conn = end.conn, .size = run->size, .depth = run->depth};
+    self.bytes = open_buffer(&end, run->memory, run->size + STAMP, 0);
     fill_pattern(self.bytes, run->size);
     must(rdk_recv(self.conn, &self.remote, sizeof self.remote, RDK_FOREVER));
     self.posted = (rdk_op){
@@ -146,8 +164,6 @@ static struct timing drive(const struct run *run, rdk_op_kind kind, void (*steps
     read_steps(&self, 1);
     check_pattern(self.bytes, run->size);
     must(rdk_write(self.conn, "\1", 1, &self.remote, flag_offset(run), RDK_FOREVER));
-    rdk_close(self.conn);
-    close_buffer(&local);
     return timing;
 }
 
@@ -176,7 +192,7 @@ static struct timing compare_swap_client(const struct run *run) {
 const struct bench_case transfer_cases[] = {
     {"read", "rdk_read, or with --depth rdk_post and rdk_poll", read_client, target_server, false},
     {"write", "rdk_write, or with --depth rdk_post and rdk_poll", write_client, target_server, false},
-    {"fetch-add", "rdk_fetch_add", fetch_add_client, target_server, false},
-    {"compare-swap", "rdk_compare_swap", compare_swap_client, target_server, false},
+    {"fetch-add", "rdk_fetch_add", fetch_add_client, atomic_target_server, false},
+    {"compare-swap", "rdk_compare_swap", compare_swap_client, atomic_target_server, false},
     {0},
 };

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::Command;
 
 use softverbs::settings::{LIMITS, Settings};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 const LIBRARY: &str = "librdmakit_preload.so";
 /// Where the library may be, from the directory of this program: in a build tree, or installed.
@@ -103,7 +103,7 @@ impl Run {
     }
 
     /// Returns only on failure.
-    pub fn exec(self) -> Result<ExitCode, Failure> {
+    pub fn exec(self) -> Result<u8, Failure> {
         let own = |why| Failure { status: OWN_FAILURE, why };
         let variables = self.variables();
         let given = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.clone());

@@ -1,0 +1,124 @@
+//! `rdmakit ping`: times each round trip, and gives percentiles.
+
+use std::fmt::{self, Display, Formatter};
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use rdmakit::Conn;
+use serde::Serialize;
+
+use crate::failure::Failure;
+use crate::traffic::loops::{self, Pace};
+use crate::traffic::{Case, Ends, Job, LONG_RUN, Measurement, Progress, interrupt};
+use crate::{output, units};
+
+const LONGEST_TRIP_NS: u64 = 3600 * 1_000_000_000;
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+const EXAMPLES: &str = "\
+Examples:
+  rdmakit ping                         Both ends on this machine
+  rdmakit ping --listen                On the server
+  rdmakit ping node7 -o read -s 8,4K   On the client
+
+The figures are whole round trips. perftest's send and write latencies are halves.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Ping {
+    /// What to time; separate several with commas
+    #[arg(long, short, default_value = "message", value_delimiter = ',', ignore_case = true)]
+    op: Vec<Op>,
+    /// Such as 8, 64K or 1MiB; separate several with commas
+    #[arg(long, short, default_value = "8", value_delimiter = ',', value_parser = units::parse_size)]
+    size: Vec<u64>,
+    /// How long to measure each for
+    #[arg(long, short, default_value = "1s", value_parser = units::parse_time)]
+    time: Duration,
+    /// Time this many round trips instead
+    #[arg(long, short, value_name = "N", value_parser = units::parse_count, conflicts_with_all = ["time", "listen"])]
+    count: Option<u64>,
+    #[command(flatten)]
+    pub ends: Ends,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum Op {
+    /// A message, and its answer
+    #[value(alias = "send")]
+    Message,
+    /// An RDMA read
+    Read,
+    /// An RDMA write, until it completes
+    Write,
+}
+
+#[derive(Serialize)]
+pub struct RoundTrips {
+    count: u64,
+    min_ns: u64,
+    p50_ns: u64,
+    p90_ns: u64,
+    p99_ns: u64,
+    p999_ns: u64,
+    max_ns: u64,
+    mean_ns: f64,
+}
+
+impl Display for RoundTrips {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let times = [self.min_ns, self.p50_ns, self.p90_ns, self.p99_ns, self.p999_ns, self.max_ns];
+        write!(
+            out,
+            "{}{}",
+            output::cells([self.count]),
+            output::cells(times.map(|ns| units::time(ns as f64)))
+        )
+    }
+}
+
+impl Ping {
+    pub fn exec(&self) -> Result<u8, Failure> {
+        self.ends.exec(self)
+    }
+}
+
+impl Measurement for Ping {
+    type Figures = RoundTrips;
+
+    const TITLE: &str = "Round trips";
+    const COLUMNS: &[&str] = &["COUNT", "MIN", "P50", "P90", "P99", "P99.9", "MAX"];
+
+    fn jobs(&self) -> Result<Vec<Job>, Failure> {
+        let cases = self.op.iter().map(|op| match op {
+            Op::Message => Case::Latency,
+            Op::Read => Case::Read,
+            Op::Write => Case::Write,
+        });
+        Ok(Job::each(cases, &self.size))
+    }
+
+    fn measure(&self, conn: Conn, job: Job) -> Result<RoundTrips, Failure> {
+        let mut trips =
+            Histogram::<u64>::new_with_max(LONGEST_TRIP_NS, SIGNIFICANT_DIGITS).expect("valid bounds");
+        let progress = Progress::new(job.to_string(), |ns| format!("{} on average", units::time(ns)));
+        let (mut total_ns, limit_ns) = (0.0, self.time.as_nanos() as f64);
+        let pace = Pace { depth: 0, single_steps: true, expected: self.time.min(LONG_RUN) };
+        loops::lead(conn, job, pace, |ns, _| {
+            trips.saturating_record(ns as u64);
+            total_ns += ns;
+            progress.update(trips.len(), total_ns);
+            self.count.map_or(total_ns < limit_ns, |count| trips.len() < count) && !interrupt::has_come()
+        })?;
+        Ok(RoundTrips {
+            count: trips.len(),
+            min_ns: trips.min(),
+            p50_ns: trips.value_at_quantile(0.5),
+            p90_ns: trips.value_at_quantile(0.9),
+            p99_ns: trips.value_at_quantile(0.99),
+            p999_ns: trips.value_at_quantile(0.999),
+            max_ns: trips.max(),
+            mean_ns: total_ns / trips.len() as f64,
+        })
+    }
+}
