@@ -35,6 +35,7 @@ def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="compare", description="Times rdmakit beside its peers.")
     add = parser.add_argument
     add("--measure", type=Path, required=True, help="the program built from benches/measure")
+    add("--measure-rust", type=Path, required=True, help="the program built from benches/measure_rust.rs")
     add("--rdmakit", type=Path, required=True, help="the rdmakit command")
     add("--ucx", type=Path, help="the ucx_perftest to use")
     add("--only", default="", help="sections and rows, such as 'overhead,latency,guest/batch'")
@@ -52,7 +53,8 @@ def command_line() -> argparse.ArgumentParser:
 
 def find_place(arguments: argparse.Namespace, chosen: Sequence[Section]) -> Place:
     needs_ucx = not arguments.smoke and any(isinstance(p, Ucx) for s in chosen for p in s.probes())
-    tools = Tools(arguments.measure, arguments.rdmakit, arguments.ucx or machine.find_ucx(install=needs_ucx))
+    ucx = arguments.ucx or machine.find_ucx(install=needs_ucx)
+    tools = Tools(arguments.measure, arguments.measure_rust, arguments.rdmakit, ucx)
     allowed = sorted(os.sched_getaffinity(0))
     place = Place(tools, arguments.cpus or tuple(allowed * 3)[:3])
     if arguments.inside_guest:
@@ -84,6 +86,7 @@ def take_in_guest(section: Section, tools: Tools, rounds: int) -> Samples:
         f"--only={only}",
         f"--rounds={rounds}",
         f"--measure={tools.measure}",
+        f"--measure-rust={tools.measure_rust}",
         f"--rdmakit={tools.rdmakit}",
         f"--ucx={tools.ucx_perftest}",
     ]

@@ -24,6 +24,7 @@ class NoFigureError(Exception):
 @dataclass(frozen=True)
 class Tools:
     measure: Path
+    measure_rust: Path
     rdmakit: Path
     ucx_perftest: Path
 

@@ -203,6 +203,17 @@ def two_hosts() -> list[Row]:
     return _on_device(seconds=0.5, scale=50)
 
 
+def _rust_api() -> list[Row]:
+    return [
+        Row(f"rust-{name}", f"{title}, safe Rust API", unit, replace(in_c, rust=True), (peer("C API", in_c),))
+        for name, title, unit, in_c in (
+            ("latency", "8 B latency", Unit.TIME, Measure("latency")),
+            ("rate", "8 B rate", Unit.RATE, Measure("stream")),
+            ("1m", "1 MiB messages", Unit.BANDWIDTH, Measure("stream", MIB)),
+        )
+    ]
+
+
 def wide() -> list[Row]:
     usual = (peer("default", Measure("latency")),)
     one_thread = (peer("default", Measure("stream")),)
@@ -258,7 +269,7 @@ def wide() -> list[Row]:
             stream,
         ),
     ]
-    return rows + [
+    rows += [
         Row(
             f"{memory}-{case}",
             f"1 MiB {case}, {memory} heap memory",
@@ -269,6 +280,7 @@ def wide() -> list[Row]:
         for case in ("read", "write")
         for memory in ("registered", "unregistered")
     ]
+    return rows + _rust_api()
 
 
 def across_hosts(rows: Sequence[Row]) -> list[Row]:

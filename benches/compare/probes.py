@@ -24,15 +24,17 @@ class Measure:
     options: str = ""
     seconds: float = 0.1
     one_core: bool = False
+    rust: bool = False  # The twin of the case in measure_rust.rs, through the safe Rust API.
 
     @property
     def needs_one_host(self) -> bool:
-        return self.one_core or self.case.startswith("floor-") or self.case in ("register", "allocate")
+        is_local = self.case.startswith("floor-") or self.case in ("register", "allocate")
+        return is_local or self.one_core or self.rust
 
     def cost(self, place: Place) -> float:
         cpus = place.cpus[:1] * 2 if self.one_core else place.cpus
         command = [
-            place.tools.measure,
+            place.tools.measure_rust if self.rust else place.tools.measure,
             self.case,
             *self.options.split(),
             f"--size={self.size}",

@@ -73,6 +73,10 @@ struct workload {
 };
 
 struct timing measure(const struct run *run, struct workload work);
+struct timing measure_for(double seconds, struct workload work); // For ../measure_rust.rs.
+
+// cpus.c
+
 void pin(int cpu);
 
 // link.c

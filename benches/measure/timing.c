@@ -1,7 +1,6 @@
+// The clock: warm-up, slices and their statistics.
 #include "measure.h"
 
-#include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -23,14 +22,6 @@ static uint64_t ticks(void) {
 #else
     return now_ns();
 #endif
-}
-
-void pin(int cpu) {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
-    if (sched_setaffinity(0, sizeof set, &set) != 0)
-        fail("cannot run on CPU %d: %s; choose others with --cpus", cpu, strerror(errno));
 }
 
 static void settle(const struct workload *work) {
@@ -122,4 +113,8 @@ struct timing measure(const struct run *run, struct workload work) {
         .mean_ns = elapsed / (slices * per_slice),
         .median_ns = slice_ticks[kept / 2] * ns_per_tick / per_slice,
     };
+}
+
+struct timing measure_for(double seconds, struct workload work) {
+    return measure(&(struct run){.seconds = seconds}, work);
 }

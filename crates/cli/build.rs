@@ -9,7 +9,9 @@ fn main() {
         println!("cargo::rerun-if-changed={input}");
     }
     cc::Build::new()
-        .files(["messages", "transfers", "payload", "timing"].map(|name| format!("{MEASURE}/{name}.c")))
+        .files(
+            ["messages", "transfers", "payload", "timing", "cpus"].map(|name| format!("{MEASURE}/{name}.c")),
+        )
         .file(LINK)
         .includes([MEASURE, INCLUDE])
         .define("_GNU_SOURCE", None)

@@ -2,13 +2,14 @@
 
 PYTHON ?= python3
 MEASURE := $(BUILD)/bench/measure
+MEASURE_RUST = $(LIB_DIR)/examples/measure-rust
 VENV := $(BUILD)/bench/venv
 
 bench_option = $(if $($2),--$1='$(subst ','\'',$($2))')
-COMPARE = -B -m compare --measure=$(MEASURE) --rdmakit=$(LIB_DIR)/rdmakit \
+COMPARE = -B -m compare --measure=$(MEASURE) --measure-rust=$(MEASURE_RUST) --rdmakit=$(LIB_DIR)/rdmakit \
 	$(call bench_option,only,ONLY) $(call bench_option,rounds,ROUNDS) $(call bench_option,cpus,CPUS) \
 	$(call bench_option,server,SERVER) $(call bench_option,remote,REMOTE) $(call bench_option,device,DEVICE)
-BENCH_INPUTS := $(MEASURE) packages-bench $(if $(SERVER),,packages-guest)
+BENCH_INPUTS := $(MEASURE) measure-rust-$(PROFILE) packages-bench $(if $(SERVER),,packages-guest)
 
 .PHONY: bench bench-docs bench-program bench-smoke lint-bench
 
@@ -20,7 +21,9 @@ bench-docs: $(BENCH_INPUTS) $(VENV)/installed ## The same, and put the figures i
 
 bench-program: $(MEASURE) ## Build build/bench/measure, which times one case
 
-bench-smoke: $(MEASURE) ## Check that each benchmark case works, without timing it
+# The dev profile spares it a minute of link-time optimisation.
+bench-smoke: MEASURE_RUST = $(TARGET)/debug/examples/measure-rust
+bench-smoke: $(MEASURE) measure-rust-dev ## Check that each benchmark case works, without timing it
 	cd benches && $(PYTHON) -B -m unittest -q compare.tests
 	cd benches && $(PYTHON) $(COMPARE) --smoke
 
@@ -32,6 +35,9 @@ lint-bench: $(VENV)/installed ## Run ruff and mypy on the benchmark's driver
 $(MEASURE): $(wildcard benches/measure/*) include/rdmakit.h $(BUILD)/flags | all
 	@mkdir -p $(@D)
 	$(CC) -D_GNU_SOURCE -pthread $(WARNINGS) $(CFLAGS) -Iinclude $(filter %.c,$^) -o $@ $(LDFLAGS) $(LINK) -libverbs
+
+measure-rust-%: packages-build
+	$(CARGO) build --workspace --profile $* --example measure-rust
 
 $(VENV)/installed: benches/requirements.txt | packages-lint
 	$(PYTHON) -m venv --clear $(VENV)
