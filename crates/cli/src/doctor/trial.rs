@@ -41,7 +41,7 @@ fn check_transfers(client: &Client, mtu: u32) -> Finding {
         let Err(failure) = try_job(client, job) else { continue };
         let mut finding =
             Finding::from_error("transfers", Verdict::Problem, format_args!("{job}: {}", failure.why));
-        if case == Case::Latency {
+        if case == Case::Latency && failure.status != NOT_REACHED {
             finding.remedy = Some(format!(
                 "small messages pass, so check that every switch and router carries an MTU of {mtu}"
             ));

@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use rdmakit::{Conn, Options};
 use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::Serialize;
 
 use super::Job;
@@ -94,7 +95,7 @@ impl OwnServer {
         // SAFETY: one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 
-        let mut server = Self(command.spawn().map_err(cannot)?);
+        let mut server = Self(spawn_apart(&mut command).map_err(cannot)?);
         let mut events = BufReader::new(server.0.stdout.take().expect("it is piped"));
         let mut first = String::new();
         events.read_line(&mut first).map_err(cannot)?;
@@ -105,6 +106,19 @@ impl OwnServer {
         std::thread::spawn(move || io::copy(&mut events, &mut io::sink()));
         Ok((server, port))
     }
+}
+
+/// Keeps this process on its CPU and gives the child the others. Left alone, the two may share one.
+fn spawn_apart(command: &mut Command) -> io::Result<Child> {
+    let (mut others, mut own, cpu) = (sched_getaffinity(None)?, CpuSet::new(), sched_getcpu());
+    others.unset(cpu);
+    own.set(cpu);
+    if others.count() > 0 {
+        sched_setaffinity(None, &others)?;
+    }
+    let child = command.spawn()?;
+    sched_setaffinity(None, &own)?;
+    Ok(child)
 }
 
 impl Drop for OwnServer {
