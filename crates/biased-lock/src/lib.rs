@@ -13,15 +13,17 @@ mod sys;
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError, TryLockError};
 
-use sys::{AtomicBool, AtomicPtr};
+use sys::{AtomicPtr, AtomicUsize};
 
 /// A mutual exclusion lock, biased to the thread that uses it most.
 pub struct Mutex<T> {
-    /// The seat of the thread that has the bias, or null. Written only under `shared`.
+    /// The seat of the thread that has the bias, or `vacant`. Written only under `shared`.
     bias: AtomicPtr<Seat>,
+    /// A seat that is no thread's, which spares the quick case a check for null.
+    vacant: Arc<Seat>,
     shared: sys::Mutex<History>,
     value: UnsafeCell<T>,
 }
@@ -30,7 +32,21 @@ pub struct Mutex<T> {
 /// not then overwrite its successor's.
 struct Seat {
     thread: usize,
-    inside: AtomicBool,
+    /// The thread's number while it is outside the lock, and zero while it is inside. So one comparison
+    /// tells a thread that the seat is its own, and that it is not entering twice.
+    outside: AtomicUsize,
+}
+
+impl Seat {
+    #[inline(always)]
+    fn is_taken(&self, order: Ordering) -> bool {
+        self.outside.load(order) == 0
+    }
+
+    #[inline(always)]
+    fn leave(&self) {
+        self.outside.store(self.thread, Release);
+    }
 }
 
 #[derive(Default)]
@@ -47,7 +63,9 @@ unsafe impl<T: Send> Sync for Mutex<T> {}
 impl<T> Mutex<T> {
     /// An unlocked mutex.
     pub fn new(value: T) -> Self {
-        Self { bias: AtomicPtr::default(), shared: sys::Mutex::default(), value: UnsafeCell::new(value) }
+        let vacant = Arc::new(Seat { thread: 0, outside: AtomicUsize::new(0) });
+        let bias = AtomicPtr::new(Arc::as_ptr(&vacant).cast_mut());
+        Self { bias, vacant, shared: sys::Mutex::default(), value: UnsafeCell::new(value) }
     }
 
     /// Waits for the lock.
@@ -80,22 +98,26 @@ impl<T> Mutex<T> {
     }
 
     #[inline(always)]
+    fn seat(&self) -> &Seat {
+        // SAFETY: `bias` points to `vacant`, or into `History::seats`, which only grows.
+        unsafe { &*self.bias.load(Acquire) }
+    }
+
     fn owner(&self) -> Option<&Seat> {
-        // SAFETY: a non-null `bias` points into `History::seats`, which only grows.
-        unsafe { self.bias.load(Acquire).as_ref() }
+        Some(self.seat()).filter(|seat| seat.thread != 0)
     }
 
     #[inline(always)]
     fn enter_biased(&self) -> Option<&Seat> {
-        let seat = self.owner().filter(|seat| seat.thread == sys::thread() && !seat.inside.load(Relaxed))?;
-        seat.inside.store(true, Relaxed);
+        let seat = Some(self.seat()).filter(|seat| seat.outside.load(Relaxed) == sys::thread())?;
+        seat.outside.store(0, Relaxed);
         // Pairs with the heavy fence in `revoke`: either this thread sees the bias gone, or that one sees
         // it inside.
         sys::light_fence();
         if ptr::eq(self.bias.load(Relaxed), seat) {
             return Some(seat);
         }
-        seat.inside.store(false, Release);
+        seat.leave();
         None
     }
 
@@ -104,7 +126,7 @@ impl<T> Mutex<T> {
         let history = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(seat) = self.revoke() {
             let mut round = 0;
-            while seat.inside.load(Acquire) {
+            while seat.is_taken(Acquire) {
                 sys::back_off(&mut round);
             }
         }
@@ -118,10 +140,10 @@ impl<T> Mutex<T> {
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
             Err(TryLockError::WouldBlock) => return None,
         };
-        if self.owner().is_some_and(|seat| seat.inside.load(Relaxed)) {
+        if self.owner().is_some_and(|seat| seat.is_taken(Relaxed)) {
             return None;
         }
-        if let Some(seat) = self.revoke().filter(|seat| seat.inside.load(Acquire)) {
+        if let Some(seat) = self.revoke().filter(|seat| seat.is_taken(Acquire)) {
             self.grant(seat);
             return None;
         }
@@ -131,7 +153,7 @@ impl<T> Mutex<T> {
     /// Takes the bias from its owner, who may still be inside but cannot enter again.
     fn revoke(&self) -> Option<&Seat> {
         let seat = self.owner()?;
-        self.bias.store(ptr::null_mut(), Relaxed);
+        self.grant(&self.vacant);
         sys::heavy_fence();
         Some(seat)
     }
@@ -153,10 +175,10 @@ impl<T> Mutex<T> {
             return Held::Shared { _guard: history };
         }
         let index = history.seats.iter().position(|seat| seat.thread == thread).unwrap_or_else(|| {
-            history.seats.push(Arc::new(Seat { thread, inside: AtomicBool::new(false) }));
+            history.seats.push(Arc::new(Seat { thread, outside: AtomicUsize::new(thread) }));
             history.seats.len() - 1
         });
-        history.seats[index].inside.store(true, Relaxed);
+        history.seats[index].outside.store(0, Relaxed);
         self.grant(&history.seats[index]);
         Held::Biased(self.owner().expect("only the holder of `shared` takes the bias away"))
     }
@@ -205,7 +227,7 @@ impl<T> Drop for MutexGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Held::Biased(seat) = self.held {
-            seat.inside.store(false, Release);
+            seat.leave();
         }
     }
 }

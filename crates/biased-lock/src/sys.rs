@@ -7,7 +7,7 @@ pub use real::*;
 
 #[cfg(not(feature = "loom"))]
 mod real {
-    pub use std::sync::atomic::{AtomicBool, AtomicPtr};
+    pub use std::sync::atomic::{AtomicPtr, AtomicUsize};
     use std::sync::atomic::{Ordering, compiler_fence};
     pub use std::sync::{Mutex, MutexGuard};
     use std::time::Duration;
@@ -18,7 +18,7 @@ mod real {
     /// of use at under twice the cost of never biasing.
     pub const TURNS_TO_EARN_BIAS: u32 = 1024;
 
-    /// A number that no other live thread has. The thread pointer saves the call that thread-local storage
+    /// A number, never zero, that no other live thread has. The thread pointer saves the call that thread-local storage
     /// costs in a shared library.
     #[inline(always)]
     pub fn thread() -> usize {
@@ -61,7 +61,7 @@ mod real {
 
 #[cfg(feature = "loom")]
 mod model {
-    pub use loom::sync::atomic::{AtomicBool, AtomicPtr};
+    pub use loom::sync::atomic::{AtomicPtr, AtomicUsize};
     use loom::sync::atomic::{Ordering, fence};
     pub use loom::sync::{Mutex, MutexGuard};
 
