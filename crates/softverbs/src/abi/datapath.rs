@@ -71,14 +71,17 @@ pub unsafe extern "C" fn post_send(
 ) -> c_int {
     // SAFETY: the caller vouches for the queue pair, the request, its list and its inline data.
     unsafe {
-        let alone = first.as_ref().filter(|wr| wr.next.is_null() && wr.num_sge > 0 && !wr.sg_list.is_null());
-        let in_lane = |wr: &ibv_send_wr| {
-            let request = Request::new(wr, std::slice::from_raw_parts(wr.sg_list, wr.num_sge as usize));
-            if_biased(|engine| {
-                Some(engine.qps.claimed((*qp).handle, qp)?.post_in_lane(&mut engine.nic, &request))
-            })
-        };
-        if alone.and_then(in_lane) == Some(true) { 0 } else { post_any_sends(qp, first, bad) }
+        let in_lane = if_biased(
+            #[inline(always)]
+            |engine| {
+                let wr = first
+                    .as_ref()
+                    .filter(|wr| wr.next.is_null() && wr.num_sge > 0 && !wr.sg_list.is_null())?;
+                let request = Request::new(wr, std::slice::from_raw_parts(wr.sg_list, wr.num_sge as usize));
+                engine.qps.claimed((*qp).handle, qp)?.post_in_lane(&mut engine.nic, &request).then_some(())
+            },
+        );
+        if in_lane.is_some() { 0 } else { post_any_sends(qp, first, bad) }
     }
 }
 
@@ -137,6 +140,16 @@ pub unsafe extern "C" fn post_recv(
             |engine, next| {
                 let id = (*qp).handle;
                 let qp = engine.qps.confirm(id, qp)?;
+                qp.post_receives_in_lane(
+                    &engine.nic,
+                    #[inline(always)]
+                    || {
+                        let wr = next.as_ref().filter(|wr| wr.num_sge == 1)?;
+                        let buffer = wr.sg_list.as_ref()?;
+                        *next = wr.next;
+                        Some((wr.wr_id, buffer))
+                    },
+                );
                 let result = each_receive(
                     next,
                     #[inline(always)]

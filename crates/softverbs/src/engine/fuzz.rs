@@ -10,6 +10,7 @@ use rdma_sys::*;
 
 use super::Engine;
 use crate::fabric::LOOPBACK;
+use crate::fabric::link::Attention;
 use crate::fabric::wire::{self, Extension, Head, flag, kind};
 use crate::qp::{Request, mask};
 use crate::settings::Settings;
@@ -105,8 +106,8 @@ proptest! {
                     to.copy_from(Span::of(&vec![byte % 8 + 1; to.len()][..]));
                     Ok::<_, Infallible>(())
                 };
-                let written = engine.nic.write(LOOPBACK, head, (flags & flag::EXTENDED != 0).then_some(&extension), fill);
-                prop_assert_eq!(written, Ok(true));
+                let written = engine.nic.write(LOOPBACK, Attention::Polling, head, (flags & flag::EXTENDED != 0).then_some(&extension), fill);
+                prop_assert!(matches!(written, Ok(Some(_))));
                 engine.do_chores();
             }
         }

@@ -15,6 +15,7 @@ use faults::Faults;
 use crate::cm::Cm;
 use crate::device::{Device, MAX_OBJECTS};
 use crate::error::Result;
+use crate::fabric::link::Attention;
 use crate::fabric::wire::{Extension, Head, MAX_KEYS, MAX_QPS};
 use crate::fabric::{Fabric, LOOPBACK, LinkId};
 use crate::qp::Qp;
@@ -133,24 +134,29 @@ impl Engine {
 }
 
 impl Nic {
-    /// Writes a record to a link. False if there is no room.
+    /// Writes a record to a link, whose peer must pay it the attention `needed`. Gives the position after
+    /// it, or None if there is no room.
     #[inline(always)]
     pub fn write<E>(
         &mut self,
         id: LinkId,
+        needed: Attention,
         head: Head,
         extension: Option<&Extension>,
         fill: impl FnOnce(&Table<Key>, Span<'_>) -> Result<(), E>,
-    ) -> Result<bool, E> {
+    ) -> Result<Option<u64>, E> {
         let link = &mut self.fabric.links[id];
-        self.chores |= id == LOOPBACK;
-        Ok(!link.has_backlog()
+        if id == LOOPBACK {
+            self.chores = true;
+        }
+        let written = !link.has_backlog()
             && link.writer.write(
                 head,
                 extension,
                 #[inline(always)]
                 |span| fill(&self.keys, span),
-            )?)
+            )?;
+        Ok(written.then(|| link.writer.position()).inspect(|_| link.alert(needed)))
     }
 
     /// Sends a notice on a link, at once or when there is room.

@@ -35,12 +35,11 @@ pub fn with<T>(call: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
 /// Like [`with`], but only where the lock costs nothing. None also after a panic.
 #[inline(always)]
 pub fn if_biased<T>(call: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
-    let mut engine = existing()?.lock_if_biased()?;
-    catch_unwind(AssertUnwindSafe(
+    let guarded = AssertUnwindSafe(
         #[inline(always)]
-        || engine.run(call),
-    ))
-    .ok()?
+        || existing()?.lock_if_biased()?.run(call),
+    );
+    catch_unwind(guarded).ok()?
 }
 
 impl Engine {

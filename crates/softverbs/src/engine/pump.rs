@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rdma_sys::ibv_event_type;
 
 use super::{Engine, Nic};
-use crate::fabric::link::Attention;
+use crate::fabric::link::{Attention, Link};
 use crate::fabric::wire::{self, Pause, kind};
 use crate::fabric::{LOOPBACK, LinkId};
 use crate::qp;
@@ -73,12 +73,17 @@ impl Engine {
         let mut taken = room.start;
         let Nic { fabric, cqs, srqs, keys, .. } = &mut self.nic;
         let link = &mut fabric.links[id];
-        if cqs[cq].is_idle() {
-            // SAFETY: the record is used only in this turn of the loop.
-            while let (true, Ok(Some((record, end)))) = (taken < room.end, unsafe { link.reader.peek() })
-                && let Some(qp) =
-                    self.qps.get_mut(wire::index_of(record.head.to)).filter(|qp| qp.recv_cq == Some(cq))
-                && let Some(completion) = qp.receive_in_lane(srqs, keys, &record)
+        // SAFETY: each record is used only in its own turn of the loop.
+        let peek = |link: &Link| unsafe { link.reader.peek() }.ok().flatten();
+        if cqs[cq].is_idle()
+            && let Some((first, _)) = peek(link)
+            && let Some(qp) =
+                self.qps.get_mut(wire::index_of(first.head.to)).filter(|qp| qp.recv_cq == Some(cq))
+            && let Some(mut inlet) = qp.inlet(srqs, keys)
+        {
+            while taken < room.end
+                && let Some((record, end)) = peek(link)
+                && let Some(completion) = inlet.take(&record)
             {
                 link.take(&record, end);
                 put(taken, completion);

@@ -85,10 +85,11 @@ impl Qp {
         Sent { wr_id: request.wr.wr_id, end, seq: self.sq.seq, len: request.len() as u32, opcode, signalled }
     }
 
-    /// A request's last record has been written.
+    /// A request's last record has been written, up to `position` of the link.
     #[inline(always)]
-    pub(super) fn note_sent(&mut self, nic: &mut Nic, link: LinkId, sent: Sent) {
-        self.sq.sent.push(Sent { end: sent.end | nic.fabric.links[link].writer.position(), ..sent });
+    pub(super) fn note_sent(&mut self, nic: &mut Nic, link: LinkId, position: u64, request: &Request<'_>) {
+        let sent = self.summary(request);
+        self.sq.sent.push(Sent { end: sent.end | position, ..sent });
         self.sq.seq = sent.seq.wrapping_add(1);
         if sent.signalled || sent.end != 0 {
             self.sq.signalled += u32::from(sent.signalled);
@@ -139,9 +140,12 @@ impl Qp {
 
     #[inline(always)]
     fn retire_while(&mut self, nic: &mut Nic, executed: impl Fn(&Sent) -> bool) {
-        while let Some(&sent) = self.sq.sent.front().filter(|sent| executed(sent)) {
+        loop {
+            let silent = self.sq.sent.skip_while(|sent| !sent.signalled && executed(sent));
+            self.sq.ended = self.sq.ended.wrapping_add(silent as u32);
+            let Some(&sent) = self.sq.sent.front().filter(|sent| executed(sent)) else { return };
             self.sq.sent.pop();
-            self.sq.signalled -= u32::from(sent.signalled);
+            self.sq.signalled -= 1;
             self.end(nic, sent, IBV_WC_SUCCESS);
         }
     }

@@ -181,11 +181,7 @@ impl Engine {
             send_cq: sends.then(|| nic.cqs.id(init.send_cq)).transpose()?,
             recv_cq: has_receiver.then(|| nic.cqs.id(init.recv_cq)).transpose()?,
             sq: SendQueue::new(opcodes(device, kind).map(|opcode| 1 << opcode).sum(), max_len),
-            rq: ReceiveQueue {
-                max_wr: cap.max_recv_wr,
-                max_sge: cap.max_recv_sge,
-                ..ReceiveQueue::default()
-            },
+            rq: ReceiveQueue::new(cap.max_recv_wr, cap.max_recv_sge),
             responder: Responder::default(),
             lanes: Lanes::default(),
             raw,

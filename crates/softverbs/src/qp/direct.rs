@@ -17,7 +17,7 @@ use crate::fabric::LinkId;
 use crate::fabric::link::{Attention, Link};
 use crate::fabric::wire::{self, Extension, flag, kind};
 use crate::shm::Span;
-use crate::shm::board::{self, Gate, OFFERS};
+use crate::shm::board::{self, Board, Gate, OFFERS};
 use crate::shm::heap::{HeapView, Place};
 use crate::verbs::keys::{Asker, Denied, access, offset_within};
 
@@ -144,15 +144,14 @@ impl Qp {
         }
         drop(visit);
         let extension = Extension { operand: ticket, total: request.len() as u32, ..Extension::default() };
-        if nic.write(link, self.last_head(request, kind::PLACED), Some(&extension), |_, _| Ok::<_, ()>(()))
-            != Ok(true)
-        {
+        let head = self.last_head(request, kind::PLACED);
+        let written = nic.write(link, Attention::Polling, head, Some(&extension), |_, _| Ok::<_, ()>(()));
+        let Ok(Some(position)) = written else {
             self.wait_for(nic, link);
             return Some(Ok(false));
-        }
-        nic.fabric.links[link].alert(Attention::Polling);
+        };
         self.sq.receives_used += 1;
-        self.note_sent(nic, link, self.summary(request));
+        self.note_sent(nic, link, position, request);
         Some(Ok(true))
     }
 
@@ -160,16 +159,21 @@ impl Qp {
         nic.fabric.shortcuts && self.service == flag::RC
     }
 
-    /// Offers the receive that was just posted.
+    /// Where this queue pair offers its receives, if it does.
     #[inline(always)]
-    pub(super) fn offer(&self, nic: &Nic, list: &[ibv_sge]) {
-        let ahead = self.rq.posted.len() - 1;
-        if let [buffer] = list
+    pub(super) fn board<'a>(&self, nic: &'a Nic) -> Option<&'a Board> {
+        self.lends(nic).then(|| nic.fabric.heap.board())
+    }
+
+    /// Offers the receive that was just posted, which has this one buffer.
+    #[inline(always)]
+    pub(super) fn offer(&self, board: Option<&Board>, buffer: &ibv_sge) {
+        let ahead = self.rq.len() - 1;
+        if let Some(board) = board
             && buffer.length >= WORTH_PLACING
             && ahead < OFFERS
-            && self.lends(nic)
         {
-            nic.fabric.heap.board().post_offer(self.id, self.responder.ticket + ahead as u64, buffer);
+            board.post_offer(self.id, self.responder.ticket + ahead as u64, buffer);
         }
     }
 

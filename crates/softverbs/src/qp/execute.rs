@@ -118,7 +118,7 @@ impl Qp {
         let none = Refusal::Pause(Pause::NoReceive(self.attr.min_rnr_timer));
         let own_cq = self.recv_cq.unwrap_or_default();
         let Some(id) = srq else {
-            let Some(receive) = self.rq.posted.pop_front() else { return Err(none) };
+            let Some(receive) = self.rq.pop() else { return Err(none) };
             self.responder.ticket += 1;
             return Ok(Inbound { receive, pd: self.pd, cq: own_cq, filled: 0 });
         };
@@ -344,7 +344,7 @@ impl Qp {
     #[cold]
     pub(super) fn flush_receives(&mut self, nic: &mut Nic) {
         self.fail_inbound(nic, IBV_WC_WR_FLUSH_ERR);
-        while let Some(receive) = self.rq.posted.pop_front() {
+        while let Some(receive) = self.rq.pop() {
             self.fail_receive(nic, self.recv_cq.unwrap_or_default(), receive.wr_id, IBV_WC_WR_FLUSH_ERR);
         }
     }

@@ -173,6 +173,7 @@ impl Qp {
             const GONE: &str = "the peer's process is gone";
             self.retire(nic);
             self.path = Err(GONE);
+            self.plan_lanes(nic);
             if self.is_reliable() && self.sq.is_busy() {
                 self.hold(nic, self.sq.oldest(), Pause::NoQp, GONE);
             }

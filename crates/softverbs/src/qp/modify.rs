@@ -132,7 +132,7 @@ impl Qp {
         self.stop_sending(nic);
         [self.send_cq, self.recv_cq].into_iter().flatten().for_each(|cq| nic.cqs[cq].purge(self.number));
         self.sq = SendQueue::new(self.sq.opcodes, self.sq.max_len);
-        self.rq.posted.clear();
+        self.rq.clear();
         self.responder = Responder::default();
         self.attr = ibv_qp_attr { cap: self.attr.cap, ..zeroed() };
         (self.state, self.peer, self.path) = (IBV_QPS_RESET, 0, Err(Pause::NoQp.why()));

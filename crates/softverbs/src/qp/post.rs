@@ -120,8 +120,8 @@ impl Qp {
         self.rq.post(wr_id, list)?;
         if self.state == IBV_QPS_ERR {
             self.flush_receives(nic);
-        } else {
-            self.offer(nic, list);
+        } else if let [buffer] = list {
+            self.offer(self.board(nic), buffer);
         }
         Ok(())
     }

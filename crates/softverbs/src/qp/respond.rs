@@ -125,7 +125,8 @@ impl Qp {
     #[inline(always)]
     pub fn on_request(&mut self, nic: &mut Nic, link: LinkId, record: &Record<'_>) {
         if let Some(cq) = self.recv_cq
-            && let Some(completion) = self.receive_in_lane(&mut nic.srqs, &nic.keys, record)
+            && let Some(completion) =
+                self.inlet(&mut nic.srqs, &nic.keys).and_then(|mut inlet| inlet.take(record))
         {
             return nic.complete(cq, completion, false);
         }
@@ -271,16 +272,19 @@ impl Qp {
                 Source::Value(_) => 8,
                 Source::Memory { len, .. } => len.min(CHUNK as u32),
             };
-            let written = nic.write(reply.link, Head { len, ..reply.head }, None, |keys, to| {
-                to.copy_from(match &reply.source {
-                    Source::Value(value) => Span::of(value),
-                    &Source::Memory { asker, key, addr, .. } => keys.reach(asker, key, addr, len.into())?,
+            let written =
+                nic.write(reply.link, Attention::Polling, Head { len, ..reply.head }, None, |keys, to| {
+                    to.copy_from(match &reply.source {
+                        Source::Value(value) => Span::of(value),
+                        &Source::Memory { asker, key, addr, .. } => {
+                            keys.reach(asker, key, addr, len.into())?
+                        }
+                    });
+                    Ok::<_, Box<str>>(())
                 });
-                Ok::<_, Box<str>>(())
-            });
             match written {
-                Ok(true) => nic.fabric.links[reply.link].alert(Attention::Polling),
-                Ok(false) => {
+                Ok(Some(_)) => {}
+                Ok(None) => {
                     self.wait_for(nic, reply.link);
                     return false;
                 }

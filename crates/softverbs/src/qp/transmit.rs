@@ -268,7 +268,7 @@ impl Qp {
         }
         let extended = kind != kind::SEND || len as usize > CHUNK || self.service == flag::XRC;
         let needed = if kind == kind::SEND { Attention::Polling } else { Attention::Watching };
-        loop {
+        let position = loop {
             if nic.fabric.links[link].sent_unheard > MAX_UNHEARD && nic.fabric.links[link].reader.has_record()
             {
                 ask_for_receipt(nic, link);
@@ -280,22 +280,22 @@ impl Qp {
             let is_last = self.sq.offset + piece == len;
             let head = Head { len: piece, ..if is_last { last } else { self.head(kind, 0) } };
             let fill = |keys: &_, to: Span<'_>| request.gather(keys, self.pd, extension.offset as usize, to);
-            if !nic.write(link, head, extended.then_some(&extension), fill).map_err(Failure::of_local_key)? {
+            let written = nic.write(link, needed, head, extended.then_some(&extension), fill);
+            let Some(position) = written.map_err(Failure::of_local_key)? else {
                 self.wait_for(nic, link);
                 return Ok(false);
-            }
+            };
             let link = &mut nic.fabric.links[link];
-            link.alert(needed);
             link.sent_unheard += piece as usize;
             if kind != kind::SEND {
-                link.one_sided = link.writer.position();
+                link.one_sided = position;
             }
             if is_last {
-                break;
+                break position;
             }
             self.sq.offset += piece;
             nic.served += 1;
-        }
+        };
         self.sq.offset = 0;
         if !self.is_reliable() {
             self.sq.seq = self.sq.seq.wrapping_add(1);
@@ -305,7 +305,7 @@ impl Qp {
             self.sq.landings.push_back(Landing { list: copy_list(request.list), filled: 0 });
         }
         self.sq.receives_used += u64::from(kind == kind::SEND || last.flags & flag::IMMEDIATE != 0);
-        self.note_sent(nic, link, self.summary(request));
+        self.note_sent(nic, link, position, request);
         Ok(true)
     }
 
@@ -350,11 +350,14 @@ impl Qp {
             request.gather(keys, self.pd, 0, to.part(grh.len(), request.len() as usize))
         };
         let head = Head { to, len, ..self.last_head(request, kind::DATAGRAM) };
-        if !nic.write(link, head, Some(&extension), fill).map_err(Failure::of_local_key)? {
+        if nic
+            .write(link, Attention::Polling, head, Some(&extension), fill)
+            .map_err(Failure::of_local_key)?
+            .is_none()
+        {
             self.wait_for(nic, link);
             return Ok(false);
         }
-        nic.fabric.links[link].alert(Attention::Polling);
         self.end_now(nic, request)
     }
 }

@@ -50,6 +50,20 @@ impl<T: Copy + Default> Fifo<T> {
         self.front().copied().inspect(|_| self.head += 1)
     }
 
+    /// Drops the front, which is there.
+    #[inline(always)]
+    pub fn skip(&mut self) {
+        self.head += 1;
+    }
+
+    /// Pops for as long as `unwanted` holds, and gives how many that was.
+    #[inline(always)]
+    pub fn skip_while(&mut self, unwanted: impl Fn(&T) -> bool) -> usize {
+        let count = (self.head..self.tail).take_while(|&at| unwanted(&self.slots[self.slot(at)])).count();
+        self.head += count;
+        count
+    }
+
     pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
         for _ in 0..self.len() {
             if let Some(value) = self.pop().filter(&wanted) {

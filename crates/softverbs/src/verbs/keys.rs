@@ -78,10 +78,18 @@ pub type Denied = Box<str>;
 /// Where `addr..addr + len` starts within `iova..iova + size`, if it lies there.
 #[inline(always)]
 pub fn offset_within(iova: u64, size: u64, addr: u64, len: u64) -> Option<u64> {
-    addr.checked_sub(iova).filter(|&offset| offset <= size && len <= size - offset)
+    let offset = addr.checked_sub(iova)?;
+    (offset <= size.checked_sub(len)?).then_some(offset)
 }
 
 impl Key {
+    #[inline(always)]
+    pub fn span(&self, addr: u64, len: u64) -> Option<Span<'_>> {
+        let offset = offset_within(self.iova, self.len, addr, len)?;
+        // SAFETY: the range lies in a region, which the program keeps mapped while it is registered.
+        Some(unsafe { Span::new(self.start.wrapping_add(offset as usize), len as usize) })
+    }
+
     #[inline(always)]
     fn serves(&self, asker: Asker) -> bool {
         match self.kind {
@@ -111,16 +119,14 @@ impl Table<Key> {
 
     #[inline(always)]
     pub fn find_span(&self, asker: Asker, key: u32, addr: u64, len: u64) -> Option<Span<'_>> {
-        if let Some(entry) = self.by_key(key)
-            && entry.pd == asker.pd
-            && entry.access & asker.rights == asker.rights
-            && entry.serves(asker)
-            && let Some(offset) = offset_within(entry.iova, entry.len, addr, len)
-        {
-            // SAFETY: the range lies in a region, which the program keeps mapped while it is registered.
-            return Some(unsafe { Span::new(entry.start.wrapping_add(offset as usize), len as usize) });
-        }
-        None
+        self.open_to(asker, key)?.span(addr, len)
+    }
+
+    #[inline(always)]
+    pub fn open_to(&self, asker: Asker, key: u32) -> Option<&Key> {
+        self.by_key(key).filter(|entry| {
+            entry.pd == asker.pd && entry.access & asker.rights == asker.rights && entry.serves(asker)
+        })
     }
 
     #[cold]

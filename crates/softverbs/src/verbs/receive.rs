@@ -7,6 +7,7 @@ use rdma_sys::*;
 use smallvec::SmallVec;
 
 use super::context::Subject;
+use super::fifo::Fifo;
 use super::owned::{Owned, zeroed};
 use super::table::Id;
 use crate::abi::Out;
@@ -26,14 +27,65 @@ pub struct Receive {
     pub list: SgeList,
 }
 
+/// A receive as it waits. Almost all have one buffer; the others' lists wait beside them.
+#[derive(Clone, Copy, Default)]
+pub struct Posted {
+    pub wr_id: u64,
+    pub addr: u64,
+    pub length: u32,
+    pub lkey: u32,
+    has_list: bool,
+}
+
 #[derive(Default)]
 pub struct ReceiveQueue {
-    pub posted: VecDeque<Receive>,
+    posted: Fifo<Posted>,
+    lists: VecDeque<SgeList>,
     pub max_wr: u32,
     pub max_sge: u32,
 }
 
 impl ReceiveQueue {
+    pub fn new(max_wr: u32, max_sge: u32) -> Self {
+        Self { max_wr, max_sge, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.posted.len()
+    }
+
+    /// How many more receives of one buffer it takes.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        if self.max_sge == 0 { 0 } else { (self.max_wr as usize).saturating_sub(self.len()) }
+    }
+
+    /// Adds a receive for which there is [`room`](Self::room).
+    #[inline(always)]
+    pub fn push(&mut self, wr_id: u64, &ibv_sge { addr, length, lkey }: &ibv_sge) {
+        self.posted.push(Posted { wr_id, addr, length, lkey, has_list: false });
+    }
+
+    pub fn pop(&mut self) -> Option<Receive> {
+        let Posted { wr_id, addr, length, lkey, has_list } = self.posted.pop()?;
+        let list = if has_list { self.lists.pop_front()? } else { [ibv_sge { addr, length, lkey }].into() };
+        Some(Receive { wr_id, list })
+    }
+
+    /// Pops the oldest receive if it has one buffer, and `fill` succeeds with that.
+    #[inline(always)]
+    pub fn pop_if(&mut self, fill: impl FnOnce(&Posted) -> Option<()>) -> Option<u64> {
+        let receive = *self.posted.front().filter(|receive| !receive.has_list)?;
+        fill(&receive)?;
+        self.posted.skip();
+        Some(receive.wr_id)
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.max_wr, self.max_sge);
+    }
+
     #[inline(always)]
     pub fn post(&mut self, wr_id: u64, list: &[ibv_sge]) -> Result {
         let Self { max_wr, max_sge, .. } = *self;
@@ -48,7 +100,12 @@ impl ReceiveQueue {
             ENOMEM,
             "the receive queue is full, with {max_wr} requests"
         );
-        self.posted.push_back(Receive { wr_id, list: copy_list(list) });
+        if let [buffer] = list {
+            self.push(wr_id, buffer);
+        } else {
+            self.posted.push(Posted { wr_id, has_list: true, ..Posted::default() });
+            self.lists.push_back(SgeList::from_slice(list));
+        }
         Ok(())
     }
 }
@@ -77,8 +134,8 @@ impl Nic {
     #[inline]
     pub fn take_shared_receive(&mut self, id: Id) -> Option<Receive> {
         let srq = &mut self.srqs[id];
-        let receive = srq.queue.posted.pop_front()?;
-        if srq.queue.posted.len() < srq.limit as usize {
+        let receive = srq.queue.pop()?;
+        if srq.queue.len() < srq.limit as usize {
             srq.limit = 0;
             let (context, subject) = (srq.context, Subject::Srq(srq.raw.as_ptr()));
             self.raise(context, ibv_event_type::IBV_EVENT_SRQ_LIMIT_REACHED, subject);
@@ -161,7 +218,7 @@ impl Engine {
             nic.cqs[cq].users += 1;
         }
         init.attr.max_sge = max_sge.max(1);
-        let queue = ReceiveQueue { posted: VecDeque::new(), max_wr, max_sge: init.attr.max_sge };
+        let queue = ReceiveQueue::new(max_wr, init.attr.max_sge);
         let srq =
             Srq { queue, raw, context: context_id, pd, xrc, users: 0, starved: VecDeque::new(), limit: 0 };
         nic.srqs.insert(srq.raw.as_ptr(), srq)
@@ -175,11 +232,7 @@ impl Engine {
         let max_wr = pick(Mask::IBV_SRQ_MAX_WR, attr.max_wr, srq.queue.max_wr);
         let limit = pick(Mask::IBV_SRQ_LIMIT, attr.srq_limit, srq.limit);
         self.nic.check_srq_size(srq.context, max_wr)?;
-        ensure!(
-            srq.queue.posted.len() <= max_wr as usize,
-            EINVAL,
-            "the SRQ holds more than {max_wr} receives"
-        );
+        ensure!(srq.queue.len() <= max_wr as usize, EINVAL, "the SRQ holds more than {max_wr} receives");
         ensure!(limit <= max_wr, EINVAL, "srq_limit {limit} is above max_wr {max_wr}");
         let srq = &mut self.nic.srqs[id];
         (srq.queue.max_wr, srq.limit) = (max_wr, limit);
@@ -215,7 +268,7 @@ impl Engine {
     #[cold]
     pub fn feed_starved(&mut self, id: Id) {
         self.pump();
-        while !self.nic.srqs[id].queue.posted.is_empty()
+        while self.nic.srqs[id].queue.len() > 0
             && let Some(qp) = self.nic.srqs[id].starved.pop_front()
         {
             self.replay(qp);
