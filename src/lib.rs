@@ -28,6 +28,7 @@ mod address;
 mod capi;
 mod cm;
 mod conn;
+mod copy;
 mod device;
 mod domain;
 mod error;

@@ -13,7 +13,7 @@ use crate::{Conn, Listener, Request};
 
 /// A reliable connection to one peer.
 pub struct rdk_conn {
-    conn: Conn,
+    pub(super) conn: Conn,
     domain: Lent,
 }
 

@@ -8,7 +8,7 @@ use std::{io, ptr, slice};
 
 use super::errors::{RDK_FOREVER, record};
 use crate::Timeout;
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 
 /// Runs a call's body. A failure or a panic is recorded for `rdk_last_error`, and becomes `failed(code)`.
 #[inline(always)]
@@ -16,14 +16,15 @@ pub fn guard_or<T>(failed: impl FnOnce(c_int) -> T, body: impl FnOnce() -> Resul
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value,
         Ok(Err(cause)) => failed(record(cause)),
-        Err(panic) => failed(record(panicked(&*panic))),
+        Err(panic) => failed(record_panic(panic)),
     }
 }
 
 #[cold]
-fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
+#[inline(never)]
+fn record_panic(panic: Box<dyn std::any::Any + Send>) -> c_int {
     let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-    error!(Internal, "a bug in rdmakit; please report it: {}", text.unwrap_or("a panic"))
+    record(error!(Internal, "a bug in rdmakit; please report it: {}", text.unwrap_or("a panic")))
 }
 
 /// For calls that return 0 or a code.
@@ -36,6 +37,21 @@ pub fn status(body: impl FnOnce() -> Result<()>) -> c_int {
 #[inline(always)]
 pub fn count(body: impl FnOnce() -> Result<usize>) -> isize {
     guard_or(|code| code as isize, || body().map(|count| count as isize))
+}
+
+/// Tries the usual case of a call, which declines with `None`, before the call `in_full`. Kept apart
+/// from that, it needs few registers. `failed` makes a result of a code.
+#[inline(always)]
+pub fn express<T>(
+    failed: fn(c_int) -> T,
+    usual: impl FnOnce() -> Option<T>,
+    in_full: impl FnOnce() -> T,
+) -> T {
+    match catch_unwind(AssertUnwindSafe(usual)) {
+        Ok(Some(value)) => value,
+        Ok(None) => in_full(),
+        Err(panic) => failed(record_panic(panic)),
+    }
 }
 
 /// For calls that return a pointer or null.

@@ -1,11 +1,14 @@
 //! Sending and receiving.
 
 use std::ffi::{c_int, c_void};
+use std::slice;
 
 use libc::{iovec, ssize_t};
 
 use super::connect::{conn_of, rdk_conn};
+use super::errors::RDK_FOREVER;
 use super::ffi;
+use crate::memory::Span;
 
 /// Sends a message. It arrives whole, once and in order, or not at all.
 ///
@@ -26,8 +29,30 @@ pub unsafe extern "C" fn rdk_send(
     len: usize,
     timeout_ms: c_int,
 ) -> c_int {
-    // SAFETY: the module's contract.
-    ffi::status(|| unsafe { conn_of(conn)?.send(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?) })
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn in_full(
+        conn: *mut rdk_conn,
+        data: *const c_void,
+        len: usize,
+        timeout_ms: c_int,
+    ) -> c_int {
+        // SAFETY: the module's contract.
+        ffi::status(|| unsafe {
+            conn_of(conn)?.send_anew(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?)
+        })
+    }
+    ffi::express(
+        |code| code,
+        // SAFETY: the module's contract. A span of a length that cannot be right is declined unread.
+        #[inline(always)]
+        || unsafe {
+            let conn = conn.as_ref().filter(|_| !data.is_null() && timeout_ms >= RDK_FOREVER)?;
+            conn.conn.send_again(Span::from_raw(data.cast_mut().cast(), len)).map(|()| 0)
+        },
+        // SAFETY: the module's contract.
+        || unsafe { in_full(conn, data, len, timeout_ms) },
+    )
 }
 
 /// An iovec whose pointer and length have been checked.
@@ -40,7 +65,7 @@ impl AsRef<[u8]> for Message {
         match self.0.iov_len {
             0 => &[],
             // SAFETY: checked not to be null, so valid for the call by the module's contract.
-            len => unsafe { std::slice::from_raw_parts(self.0.iov_base.cast(), len) },
+            len => unsafe { slice::from_raw_parts(self.0.iov_base.cast(), len) },
         }
     }
 }
@@ -84,10 +109,31 @@ pub unsafe extern "C" fn rdk_recv(
     capacity: usize,
     timeout_ms: c_int,
 ) -> ssize_t {
-    // SAFETY: the module's contract.
-    ffi::count(|| unsafe {
-        conn_of(conn)?.recv(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
-    })
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn in_full(
+        conn: *mut rdk_conn,
+        buffer: *mut c_void,
+        capacity: usize,
+        timeout_ms: c_int,
+    ) -> ssize_t {
+        // SAFETY: the module's contract.
+        ffi::count(|| unsafe {
+            conn_of(conn)?.recv_anew(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
+        })
+    }
+    ffi::express(
+        |code| code as ssize_t,
+        // SAFETY: the module's contract, with a pointer and a length that can be right.
+        #[inline(always)]
+        || unsafe {
+            let conn = conn.as_ref().filter(|_| !buffer.is_null() && timeout_ms >= RDK_FOREVER)?;
+            let buffer = slice::from_raw_parts_mut(buffer.cast(), isize::try_from(capacity).ok()? as usize);
+            conn.conn.recv_again(buffer).map(|len| len as ssize_t)
+        },
+        // SAFETY: the module's contract.
+        || unsafe { in_full(conn, buffer, capacity, timeout_ms) },
+    )
 }
 
 /// Returns the length of the next message, once all of it has arrived. One that is larger than the window

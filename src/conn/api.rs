@@ -4,14 +4,14 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::recv::Express;
+use super::express::Express;
 use super::send::Writer;
 use super::transfer::Started;
 use super::{Core, Op, Outcome, Phase, Session};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::memory::{Local, Remote, Span};
 use crate::message::Reader;
-use crate::verbs::ThisProcess;
+use crate::verbs::{Pass, ThisProcess};
 use crate::{Domain, Timeout, wait};
 
 pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
@@ -21,11 +21,16 @@ pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
 /// [`Invalid`](ErrorKind::Invalid), [`MessageSize`](ErrorKind::MessageSize) and
 /// [`TimedOut`](ErrorKind::TimedOut) leave it usable. [`Closed`](ErrorKind::Closed) and
 /// [`Lost`](ErrorKind::Lost) are final, and come after the messages that had arrived whole.
-pub struct Conn(ThisProcess<Arc<Core>>);
+pub struct Conn {
+    core: ThisProcess<Arc<Core>>,
+    /// For the calls that skip the check for a shutdown, which revokes it.
+    pass: Pass,
+}
 
 impl Conn {
     pub(crate) fn new(core: Arc<Core>) -> Self {
-        Self(ThisProcess::new(core))
+        let core = ThisProcess::new(core);
+        Self { pass: core.pass(), core }
     }
 
     pub(crate) fn live(session: Box<Session>) -> Self {
@@ -35,7 +40,7 @@ impl Conn {
 
     #[inline]
     pub(crate) fn core(&self) -> Result<&Arc<Core>> {
-        self.0.get()
+        self.core.get()
     }
 
     /// Waits for the handshake of a connection that was only started. Other calls wait for it too.
@@ -50,7 +55,7 @@ impl Conn {
 
     /// Ends a handshake that a listener has run.
     pub(crate) fn detach_from_listener(&self) {
-        if let Some(core) = self.0.if_ours() {
+        if let Some(core) = self.core.if_ours() {
             core.signal.stop_forwarding();
             core.announces.store(false, Relaxed);
         }
@@ -72,11 +77,27 @@ impl Conn {
     /// send keeps receiving up to the backlog limit, so both sides may send first.
     #[inline(always)]
     pub fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
+        self.send_again(Span::of(data)).map_or_else(|| self.send_anew(data, timeout), Ok)
+    }
+
+    /// Sends one more of a run of small messages, or declines.
+    #[inline(always)]
+    pub(crate) fn send_again(&self, data: Span) -> Option<()> {
+        self.core.with_pass(&self.pass)?.express_again(
+            #[inline(always)]
+            |session| session.send_at_once(data),
+        )?
+    }
+
+    #[inline(never)]
+    pub(crate) fn send_anew(&self, data: &[u8], timeout: Timeout) -> Result<()> {
         let core = self.core()?;
-        if core.express(|session| session.send_at_once(Span::of(data))) == Some(true) {
+        if core.express(|session| session.send_at_once(Span::of(data))).flatten().is_some() {
             return Ok(());
         }
-        core.send(data, timeout)
+        core.wait_to_send(timeout, |session, writer| {
+            Ok(session.try_send(Span::of(data), writer, timeout == Timeout::NOW)?.then_some(()))
+        })
     }
 
     /// Sends several messages; small ones share a work request. Returns how many were sent, from
@@ -92,12 +113,31 @@ impl Conn {
     /// Receives a message and returns its length. One that does not fit stays queued.
     #[inline(always)]
     pub fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
+        self.recv_again(buffer).map_or_else(|| self.recv_anew(buffer, timeout), Ok)
+    }
+
+    /// Receives one more of a run of messages if it is here, or declines.
+    #[inline(always)]
+    pub(crate) fn recv_again(&self, buffer: &mut [u8]) -> Option<usize> {
+        let tried = self.core.with_pass(&self.pass)?.express_again(
+            #[inline(always)]
+            |session| session.recv_at_once(buffer),
+        );
+        if let Some(Express::Done(len)) = tried { Some(len) } else { None }
+    }
+
+    /// Spins on the usual case for about a round trip, so that an answer skips the general path too.
+    #[inline(never)]
+    pub(crate) fn recv_anew(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
         let core = self.core()?;
-        match core.express(|session| session.recv_at_once(buffer)) {
-            Some(Express::Done(len)) => Ok(len),
-            Some(Express::NotYet) => core.recv_soon(buffer, timeout),
-            _ => core.recv(buffer, timeout),
+        for _ in 0..=wait::express_tries(timeout, core.spin) {
+            match core.express(|session| session.recv_at_once(buffer)) {
+                Some(Express::Done(len)) => return Ok(len),
+                Some(Express::NotYet) => {}
+                _ => break,
+            }
         }
+        core.recv(buffer, timeout)
     }
 
     /// The length of the next message, once all of it is here.
@@ -211,7 +251,8 @@ impl Conn {
 
     /// Ends current and later waits with [`Shutdown`](ErrorKind::Shutdown). Safe in a signal handler.
     pub fn shutdown(&self) {
-        if let Some(core) = self.0.if_ours() {
+        if let Some(core) = self.core.if_ours() {
+            self.pass.revoke();
             core.signal.interrupt();
         }
     }
@@ -232,13 +273,6 @@ impl Conn {
 }
 
 impl Core {
-    #[inline(never)]
-    fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
-        self.wait_to_send(timeout, |session, writer| {
-            Ok(session.try_send(Span::of(data), writer, timeout == Timeout::NOW)?.then_some(()))
-        })
-    }
-
     /// Waits for a step that needs room to send. If it gives up, its poller later tells of the room.
     #[inline(always)]
     pub(super) fn wait_to_send<T>(
@@ -259,19 +293,6 @@ impl Core {
             });
             self.signal.tell_observer();
         })
-    }
-
-    /// Spins on the usual case for about a round trip, so that an answer skips the general path too.
-    #[inline(never)]
-    fn recv_soon(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
-        for _ in 0..wait::express_tries(timeout, self.spin) {
-            match self.express(|session| session.recv_at_once(buffer)) {
-                Some(Express::Done(len)) => return Ok(len),
-                Some(Express::NotYet) => {}
-                _ => break,
-            }
-        }
-        self.recv(buffer, timeout)
     }
 
     #[inline(never)]
@@ -310,7 +331,7 @@ impl Core {
 
 impl Drop for Conn {
     fn drop(&mut self) {
-        let Some(core) = self.0.if_ours() else { return };
+        let Some(core) = self.core.if_ours() else { return };
         if std::thread::panicking() {
             core.abort();
         }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
+use super::express::Gate;
 use super::lifecycle::LINGER;
 use super::session::{Session, Stage};
 use crate::Domain;
@@ -14,13 +15,13 @@ use crate::options::Settings;
 use crate::poller::{Events, Member};
 use crate::setup::Dialer;
 use crate::wait::{self, Attempt, Effort, Signal, Timeout};
-use biased_lock::Mutex;
+use biased_lock::{Mutex, MutexGuard};
 
 pub enum Phase {
     Dialing(Box<Dialer<Box<Session>>>),
     Live(Box<Session>),
     /// It never connected, or it is closed.
-    Over(Error),
+    Over(Box<Error>),
 }
 
 /// What stays the same once the peer has answered, and so can be borrowed.
@@ -61,6 +62,16 @@ impl Core {
         value.ok_or_else(|| Error::new(ErrorKind::TimedOut, timed_out))
     }
 
+    /// The lock, for anything but the usual case of a call.
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, Phase> {
+        let mut phase = self.phase.lock();
+        if let Phase::Live(session) = &mut *phase {
+            session.gate = Gate::CLOSED;
+        }
+        phase
+    }
+
     /// Tries the usual case of a call, which skips the loop of [`wait`](Self::wait) and its upkeep.
     #[inline(always)]
     pub fn express<T>(&self, step: impl FnOnce(&mut Session) -> T) -> Option<T> {
@@ -68,6 +79,16 @@ impl Core {
             return None;
         }
         let Phase::Live(session) = &mut *self.phase.lock() else { return None };
+        session.open_gate();
+        Some(step(session))
+    }
+
+    /// The same for a call that follows another of its kind, by the thread that makes most of them.
+    /// The caller knows that there has been no shutdown.
+    #[inline(always)]
+    pub fn express_again<T>(&self, step: impl FnOnce(&mut Session) -> T) -> Option<T> {
+        let Phase::Live(session) = &mut *self.phase.lock_if_biased()? else { return None };
+        session.check_gate();
         Some(step(session))
     }
 
@@ -97,7 +118,7 @@ impl Core {
         effort: Effort,
         step: &mut impl FnMut(&mut Session) -> Result<Option<T>>,
     ) -> Result<Attempt<T>> {
-        let mut phase = self.phase.lock();
+        let mut phase = self.lock();
         let Phase::Live(session) = &mut *phase else {
             return Ok(phase.dial(effort)?.map_or(Attempt::Busy, Attempt::Idle));
         };
@@ -119,10 +140,10 @@ impl Core {
     /// Runs `act` on the session now, or fails if there is none.
     #[inline]
     pub fn with<T>(&self, act: impl FnOnce(&mut Session) -> T) -> Result<T> {
-        match &mut *self.phase.lock() {
+        match &mut *self.lock() {
             Phase::Live(session) => Ok(act(session)),
             Phase::Dialing(_) => bail!(TimedOut, "the connection is not established yet"),
-            Phase::Over(cause) => Err(never_a_timeout(cause.clone())),
+            Phase::Over(cause) => Err(never_a_timeout(Error::clone(cause))),
         }
     }
 
@@ -142,9 +163,9 @@ impl Core {
 
     pub fn start_close(&self) {
         let limit = if self.signal.is_interrupted() { LINGER.into() } else { self.close_timeout };
-        match &mut *self.phase.lock() {
+        match &mut *self.lock() {
             Phase::Live(session) => session.start_close(limit.deadline(Instant::now())),
-            phase @ Phase::Dialing(_) => *phase = Phase::Over(error!(Closed, "the connection is closed")),
+            phase @ Phase::Dialing(_) => *phase = Phase::closed(),
             Phase::Over(_) => {}
         }
     }
@@ -163,10 +184,7 @@ impl Core {
             }
             session.close_outcome()
         });
-        let session = std::mem::replace(
-            &mut *self.phase.lock(),
-            Phase::Over(error!(Closed, "the connection is closed")),
-        );
+        let session = std::mem::replace(&mut *self.lock(), Phase::closed());
         drop(session);
         outcome.map_err(|cause| match cause.kind() {
             ErrorKind::TimedOut if was_interrupted => cause.into_kind(ErrorKind::Shutdown),
@@ -182,13 +200,17 @@ fn never_a_timeout(cause: Error) -> Error {
 }
 
 impl Phase {
+    fn closed() -> Self {
+        Self::Over(Box::new(error!(Closed, "the connection is closed")))
+    }
+
     /// Gives the next timer if nothing moved.
     #[cold]
     fn dial(&mut self, effort: Effort) -> Result<Option<Option<Instant>>> {
         let dialer = match self {
             Self::Dialing(dialer) => dialer,
             Self::Live(_) => return Ok(None),
-            Self::Over(cause) => return Err(cause.clone()),
+            Self::Over(cause) => return Err(Error::clone(cause)),
         };
         match dialer.advance(effort.now().unwrap_or_else(Instant::now)) {
             Ok(Attempt::Done(mut session)) => {
@@ -197,7 +219,7 @@ impl Phase {
             }
             Ok(Attempt::Busy) => {}
             Ok(Attempt::Idle(timer)) => return Ok(Some(timer)),
-            Err(cause) => *self = Self::Over(cause),
+            Err(cause) => *self = Self::Over(Box::new(cause)),
         }
         Ok(None)
     }
@@ -213,7 +235,7 @@ impl Member for Core {
     }
 
     fn poll(&self, effort: Effort, interest: Events) -> Attempt<Events> {
-        let mut phase = self.phase.lock();
+        let mut phase = self.lock();
         let session = match &mut *phase {
             _ if self.signal.is_interrupted() => return Attempt::Done(Events::CLOSED),
             Phase::Live(session) => session,

@@ -54,11 +54,11 @@ pub struct ConnInfo {
 pub struct Counters {
     /// Messages that the device has taken whole.
     pub messages_sent: u64,
-    /// The bytes in them.
-    pub bytes_sent: u64,
     /// Messages that the program has received.
     pub messages_received: u64,
-    /// The bytes in them.
+    /// The bytes in the messages sent.
+    pub bytes_sent: u64,
+    /// The bytes in the messages received.
     pub bytes_received: u64,
     /// Reads, writes and atomics posted.
     pub transfers: u64,

@@ -3,6 +3,7 @@
 mod api;
 mod closing;
 mod core;
+mod express;
 mod handshake;
 mod info;
 mod lifecycle;

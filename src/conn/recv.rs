@@ -3,71 +3,10 @@
 use super::session::{Session, Stage};
 use crate::error::{Result, bail, ensure};
 use crate::memory::Span;
-use crate::message::{Header, Reader, copy_small};
+use crate::message::Reader;
 use crate::qp::Receives;
-use crate::verbs::{Completion, RecvChain};
-
-/// How a try at the usual case of a call went.
-pub enum Express<T> {
-    Done(T),
-    /// Nothing has come yet.
-    NotYet,
-    /// It is not the usual case, so the general step must take over.
-    Unusual,
-}
 
 impl Session {
-    /// The usual case of [`try_recv`](Self::try_recv): the next completion is a message that fits,
-    /// and nothing waits before it. It goes from its buffer to the program's, past the inbox.
-    #[inline(always)]
-    pub(super) fn recv_at_once(&mut self, buffer: &mut [u8]) -> Express<usize> {
-        if !(self.inbox.is_empty() && self.is_clear()) {
-            return Express::Unusual;
-        }
-        let Receives::Own { slots, chain } = &mut self.endpoint.receives else { return Express::Unusual };
-        let (slot, len) = loop {
-            match self.completions.peek() {
-                Some(Completion { id, outcome: Ok((len, None)), .. }) => match RecvChain::buffer_of(id) {
-                    Some(slot) => break (slot, len),
-                    None => self.sends.complete(id, true),
-                },
-                Some(_) => return Express::Unusual,
-                None => match self.endpoint.cq.poll(&mut self.completions) {
-                    Ok(0) => {
-                        self.use_idle_time();
-                        return Express::NotYet;
-                    }
-                    Ok(_) => continue,
-                    Err(_) => return Express::Unusual,
-                },
-            }
-            self.completions.skip();
-        };
-        let frame = slots.view(slot, len);
-        let Some((credits, message)) =
-            (if self.framed { Header::split_whole(frame) } else { Some((0, frame)) })
-        else {
-            return Express::Unusual;
-        };
-        let len = message.len();
-        if len > buffer.len()
-            || (self.framed && (len as u64 > self.inbox.max_message || !self.credits.try_take(credits, true)))
-        {
-            return Express::Unusual;
-        }
-        copy_small(buffer, message);
-        self.completions.skip();
-        chain.push(slot);
-        self.inbox.freed_credits += 1;
-        self.frames_received += 1;
-        self.timers.heard = true;
-        self.count_received(1, len);
-        if self.credits.is_due(self.inbox.freed_credits) {
-            self.restock();
-        }
-        Express::Done(len)
-    }
-
     #[inline(always)]
     pub(super) fn try_recv(
         &mut self,
@@ -125,7 +64,7 @@ impl Session {
     }
 
     #[inline(always)]
-    fn count_received(&mut self, messages: usize, bytes: usize) {
+    pub(super) fn count_received(&mut self, messages: usize, bytes: usize) {
         self.counters.messages_received += messages as u64;
         self.counters.bytes_received += bytes as u64;
     }

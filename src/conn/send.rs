@@ -1,6 +1,6 @@
 //! Turns messages into work requests, on both wires.
 
-use super::send_queue::Space;
+use super::express::Gate;
 use super::session::{Session, Stage};
 use crate::error::{Error, Result, bail, ensure};
 use crate::memory::{Buffer, Span};
@@ -28,7 +28,7 @@ pub struct Sending {
     is_awaited: bool,
     pub reserved: Option<(Buffer, usize)>,
     /// An XRC acceptor has no send queue.
-    is_possible: bool,
+    pub is_possible: bool,
 }
 
 impl Sending {
@@ -47,6 +47,12 @@ impl Sending {
             reserved: None,
             is_possible: endpoint.machine.qp.kind != QpKind::XrcReceiver,
         }
+    }
+
+    /// The length below which a message could go inline, by itself, now.
+    #[inline(always)]
+    pub fn inline_below(&self) -> usize {
+        if self.is_possible && !self.is_taken { self.inline_below } else { 0 }
     }
 
     pub fn limit_to(&mut self, peer: Greeting) {
@@ -129,34 +135,6 @@ impl Session {
         self.sending.wanted = if is_there { 0 } else { self.sending.wanted.max(frames) };
         self.sending.promised = if is_there { 0 } else { frames };
         is_there
-    }
-
-    /// Whether new work would be posted at once, with nothing to check or to wait for but room.
-    #[inline(always)]
-    pub(super) fn is_clear(&self) -> bool {
-        self.stage == Stage::Open
-            && self.end.is_none()
-            && self.sending.is_possible
-            && !self.transfers.is_busy()
-    }
-
-    /// The usual case of [`try_send`](Self::try_send): a message that goes inline, with room for it.
-    /// Returns false for any other, and after a failure, which `try_send` then reports.
-    #[inline(always)]
-    pub(super) fn send_at_once(&mut self, data: Span) -> bool {
-        let fits = data.len() < self.sending.inline_below && !self.sending.is_taken;
-        if !(fits && self.is_clear() && self.has_credits(1) && self.sends.is_ready(Operation::Send)) {
-            return false;
-        }
-        let header = self.data_header(Kind::Message, data.len());
-        self.sends.stage_copy(Space::Inline, Operation::Send, header, data);
-        if self.ring().is_err() {
-            return false;
-        }
-        self.count_sent(1, data.len());
-        // The next message can then carry their credits, which spares a frame.
-        self.use_idle_time();
-        true
     }
 
     /// Posts as much of a message as there is room for, and says whether that was all.
@@ -255,21 +233,42 @@ impl Session {
     /// Accounts for the data frame that is staged next, and makes its header.
     #[inline(always)]
     pub(super) fn data_header(&mut self, kind: Kind, value: usize) -> Option<[u8; Header::LEN]> {
-        self.pay_for_frame();
-        self.framed.then(|| Header { kind, credits: self.credits.repay(), value: value as u64 }.to_bytes())
+        if !self.framed {
+            self.pay_for_frame();
+            return None;
+        }
+        self.note_data();
+        Some(self.frame_header(kind, value))
+    }
+
+    /// Spends a credit on a frame, and returns those that are owed with it.
+    #[inline(always)]
+    pub(super) fn frame_header(&mut self, kind: Kind, value: usize) -> [u8; Header::LEN] {
+        self.spend_credit();
+        Header { kind, credits: self.credits.repay(), value: value as u64 }.to_bytes()
     }
 
     /// Accounts for the request that is staged next, which takes one of the peer's buffers.
     #[inline(always)]
     pub(super) fn pay_for_frame(&mut self) {
-        (self.sending.data_until, self.sending.wanted) = (self.sends.staged + 1, 0);
+        self.note_data();
         if self.framed {
-            self.credits.spend();
-            self.sending.frames += 1;
+            self.spend_credit();
         } else {
             // A flush has nothing else to wait for, as the plain wire has no probe.
             self.sends.want_completion();
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_data(&mut self) {
+        (self.sending.data_until, self.sending.wanted) = (self.sends.staged + 1, 0);
+    }
+
+    #[inline(always)]
+    fn spend_credit(&mut self) {
+        self.credits.spend();
+        self.sending.frames += 1;
     }
 
     #[inline(always)]
@@ -292,7 +291,8 @@ impl Session {
     }
 
     #[cold]
-    fn post_failed(&mut self, cause: Error) -> Error {
+    pub(super) fn post_failed(&mut self, cause: Error) -> Error {
+        self.gate = Gate::CLOSED;
         self.fail(cause);
         self.ended()
     }
@@ -300,7 +300,7 @@ impl Session {
     /// Sends a frame that costs no credit, if there is room. Whoever needs it sent tries again.
     pub(super) fn send_control(&mut self, kind: Kind, value: u64, payload: &[u8]) -> bool {
         let space = self.sends.space(Header::LEN + payload.len()).unwrap_or_else(|cause| {
-            self.fail(cause);
+            self.post_failed(cause);
             None
         });
         let Some(space) = space else { return false };

@@ -60,6 +60,10 @@ impl Session {
             std::array::from_fn(|index| messages.get(index).map(|it| Span::of(it.as_ref())));
         let (mut count, largest) = (0, self.sending.frame);
         for span in spans.into_iter().flatten().take_while(|span| span.len() <= largest) {
+            // Some bnxt_re providers give an empty request the length of the one before it in its chain.
+            if span.len() == 0 && count > 0 {
+                break;
+            }
             match self.stage_frame(Kind::Message, span.len(), span) {
                 Ok(true) => self.count_sent(1, span.len()),
                 Err(cause) if count == 0 => return Err(cause),

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use rdma_sys::{ibv_send_flags, ibv_sge, ibv_wc_status};
 
+use crate::device::LinkLayer;
 use crate::error::{Error, Result};
 use crate::memory::{Buffer, Pool, Span};
 use crate::message::Header;
 use crate::qp::Endpoint;
-use crate::verbs::{Operation, Qp, SendChain, Status};
+use crate::verbs::{LoneSend, Operation, Qp, SendChain, Status};
 
 /// The most bounce buffers that one connection has in flight.
 const MOST_HELD: usize = 16;
@@ -33,17 +34,20 @@ pub enum Space {
 
 pub struct SendQueue {
     chain: SendChain,
+    lone: LoneSend,
     pub pool: Arc<Pool>,
     held: VecDeque<Held>,
     pub inline: usize,
     depth: u64,
     signal_interval: u64,
-    /// Counts of requests: staged, up to the last signalled, completed, and completed without error.
+    /// Counts of requests: staged, up to the next that must be signalled, completed, and completed without error.
     pub staged: u64,
-    signalled: u64,
+    signal_at: u64,
     pub completed: u64,
     pub succeeded: u64,
     /// The count up to the last read or atomic, which later requests must not overtake.
+    fetches_until: u64,
+    /// The same for reads alone, which an atomic could overtake.
     reads_until: u64,
     /// The count up to the last request that was fenced for that.
     fenced_until: u64,
@@ -55,7 +59,8 @@ impl SendQueue {
     pub fn new(endpoint: &Endpoint, remote_srq: u32) -> Self {
         let depth = u64::from(endpoint.send_depth);
         Self {
-            chain: SendChain::new(remote_srq),
+            chain: SendChain::new(remote_srq, endpoint.machine.port.link == LinkLayer::Iwarp),
+            lone: LoneSend::new(remote_srq),
             pool: endpoint.domain.pool(endpoint.payload as usize + Header::LEN),
             held: VecDeque::new(),
             inline: endpoint.machine.qp.inline.min(endpoint.settings.inline_size.unwrap_or(u32::MAX))
@@ -63,9 +68,10 @@ impl SendQueue {
             depth,
             signal_interval: depth.div_ceil(4),
             staged: 0,
-            signalled: 0,
+            signal_at: depth.div_ceil(4),
             completed: 0,
             succeeded: 0,
+            fetches_until: 0,
             reads_until: 0,
             fenced_until: 0,
             wants_completion: false,
@@ -87,12 +93,12 @@ impl SendQueue {
 
     /// Whether a completion is still to come.
     pub fn awaits_completion(&self) -> bool {
-        self.completed < self.signalled
+        self.completed < self.signalled()
     }
 
     /// Whether a completion will come that covers the first `count` requests.
     pub fn will_confirm(&self, count: u64) -> bool {
-        self.signalled >= count
+        self.signalled() >= count
     }
 
     /// Room for one request that copies `len` bytes, if there is any.
@@ -126,7 +132,13 @@ impl SendQueue {
         data: Span,
     ) {
         match space {
-            Space::Inline => self.stage(operation, header, data.gather(0), ibv_send_flags::IBV_SEND_INLINE.0),
+            Space::Inline => {
+                let (id, flags) = self.count(operation, ibv_send_flags::IBV_SEND_INLINE.0);
+                match header {
+                    Some(header) => self.chain.push_frame(id, header, data.view(&()), flags),
+                    None => self.chain.push(id, operation, data.gather(0), flags),
+                }
+            }
             Space::Buffer(buffer) => {
                 buffer.span().part(Header::LEN, data.len()).copy_from(data);
                 self.stage_buffer(buffer, operation, header, data.len());
@@ -147,20 +159,20 @@ impl SendQueue {
         let data = buffer.span().part(start, Header::LEN + len - start);
         // Inline saves the device a fetch even here.
         let flags = if data.len() <= self.inline { ibv_send_flags::IBV_SEND_INLINE.0 } else { 0 };
-        self.stage(operation, None, data.gather(buffer.lkey()), flags);
+        self.stage(operation, data.gather(buffer.lkey()), flags);
         self.hold(buffer, None);
     }
 
     /// Stages a read into `buffer`, which is copied to `destination` when it completes.
     pub fn stage_bounced_read(&mut self, buffer: Buffer, operation: Operation, destination: Span) {
-        self.stage(operation, None, buffer.span().part(0, destination.len()).gather(buffer.lkey()), 0);
+        self.stage(operation, buffer.span().part(0, destination.len()).gather(buffer.lkey()), 0);
         self.hold(buffer, Some(destination));
     }
 
     /// Stages a request on registered memory, which the caller keeps until it completes.
     #[inline(always)]
     pub fn stage_direct(&mut self, operation: Operation, data: ibv_sge) {
-        self.stage(operation, None, data, 0);
+        self.stage(operation, data, 0);
     }
 
     fn hold(&mut self, buffer: Buffer, destination: Option<Span>) {
@@ -169,26 +181,35 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    fn stage(
-        &mut self,
-        operation: Operation,
-        header: Option<[u8; Header::LEN]>,
-        data: ibv_sge,
-        mut flags: u32,
-    ) {
-        let id = self.staged;
-        self.staged += 1;
+    fn stage(&mut self, operation: Operation, data: ibv_sge, flags: u32) {
+        let (id, flags) = self.count(operation, flags);
+        self.chain.push(id, operation, data, flags);
+    }
+
+    /// Accounts for the next request. Gives its id, and `flags` with what its place in the queue demands.
+    #[inline(always)]
+    fn count(&mut self, operation: Operation, flags: u32) -> (u64, u32) {
+        let (id, mut flags) = self.count_slot(flags);
         if operation.fetches() {
-            self.reads_until = self.staged;
-        } else if self.completed < self.reads_until {
+            self.fetches_until = self.staged;
+            if matches!(operation, Operation::Read(_)) {
+                self.reads_until = self.staged;
+            }
+        } else if self.completed < self.fetches_until {
             flags |= ibv_send_flags::IBV_SEND_FENCE.0;
             (self.fenced_until, self.wants_completion) = (self.staged, true);
         }
-        if self.staged - self.signalled >= self.signal_interval {
-            self.signalled = self.staged;
-            flags |= ibv_send_flags::IBV_SEND_SIGNALED.0;
+        (id, flags)
+    }
+
+    #[inline(always)]
+    fn count_slot(&mut self, mut flags: u32) -> (u64, u32) {
+        let id = self.staged;
+        self.staged += 1;
+        if self.staged >= self.signal_at {
+            flags |= self.signal();
         }
-        self.chain.push(id, operation, header, data, flags);
+        (id, flags)
     }
 
     /// Asks for a completion that covers what is staged.
@@ -199,15 +220,44 @@ impl SendQueue {
 
     /// Whether one request that needs no buffer can be staged now. A read or an atomic waits for fenced
     /// requests to complete: Soft-RoCE would never retransmit one that has a read in flight behind it.
+    /// For that reason an atomic is not fenced behind a read either, but waits for it here.
     #[inline(always)]
     pub fn admits(&self, operation: Operation) -> bool {
-        self.has_room(1, 0) && !(operation.fetches() && self.completed < self.fenced_until)
+        let after = match operation {
+            Operation::Read(_) => self.fenced_until,
+            _ if operation.fetches() => self.fenced_until.max(self.reads_until),
+            _ => 0,
+        };
+        self.staged - self.completed < self.depth && self.completed >= after
     }
 
-    /// Whether it can also go by itself.
+    /// Whether a request would go by itself, and with no fence or completion on others' behalf.
     #[inline(always)]
-    pub fn is_ready(&self, operation: Operation) -> bool {
-        self.chain.is_empty() && self.admits(operation)
+    pub fn is_calm(&self) -> bool {
+        self.chain.is_empty() && !self.wants_completion && self.completed >= self.fetches_until
+    }
+
+    /// Posts a small inline send to a [calm](Self::is_calm) queue that admits it. A plain one is signalled.
+    #[inline(always)]
+    pub fn post_alone(&mut self, qp: &Qp, header: Option<[u8; Header::LEN]>, payload: &[u8]) -> Result<()> {
+        let mut request = self.count_slot(ibv_send_flags::IBV_SEND_INLINE.0);
+        if header.is_none() {
+            request.1 |= self.signal();
+        }
+        qp.post_alone(&mut self.lone, request, header, payload).map_err(|cause| self.take_back(cause, 1))
+    }
+
+    /// Counts the last request staged as signalled, and gives the flag for that.
+    #[inline(always)]
+    fn signal(&mut self) -> u32 {
+        self.signal_at = self.staged + self.signal_interval;
+        ibv_send_flags::IBV_SEND_SIGNALED.0
+    }
+
+    /// The count up to the last request that was signalled.
+    #[inline]
+    fn signalled(&self) -> u64 {
+        self.signal_at - self.signal_interval
     }
 
     /// Whether [`ring`](Self::ring) must come before the next request is staged.
@@ -223,7 +273,7 @@ impl SendQueue {
             return Ok(());
         }
         if std::mem::take(&mut self.wants_completion) {
-            self.signalled = self.staged;
+            self.signal();
             self.chain.signal_last();
         }
         qp.post_send(&mut self.chain).map_err(|(cause, unposted)| self.take_back(cause, unposted))
@@ -232,7 +282,7 @@ impl SendQueue {
     #[cold]
     fn take_back(&mut self, cause: std::io::Error, unposted: usize) -> Error {
         self.staged -= unposted as u64;
-        self.signalled = self.staged;
+        self.signal();
         Error::from(cause).during("posting to the send queue")
     }
 

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::express::Gate;
 use super::lifecycle::{Ending, Timers};
 use super::send::Sending;
 use super::send_queue::SendQueue;
@@ -38,6 +39,7 @@ pub struct Session {
     /// Why nothing more can be sent, and nothing received after what has arrived.
     pub(super) end: Option<Error>,
     pub(super) framed: bool,
+    pub(super) gate: Gate,
     pub(super) sends: SendQueue,
     pub(super) sending: Sending,
     pub(super) credits: Credits,
@@ -51,6 +53,8 @@ pub struct Session {
     pub(super) frames_received: u64,
     /// A frame that cost no credit has come, and its buffer must be posted before any is spent.
     must_restock: bool,
+    /// More freed buffers than this are worth posting while there is nothing else to do.
+    idle_batch: u32,
     /// The signal's epoch when the link and the alerts were last looked at.
     attended: u32,
     /// Polled and not yet taken. Every look at the queue starts with these.
@@ -67,6 +71,7 @@ impl Session {
             stage: Stage::Greeting,
             end: None,
             framed: !settings.plain,
+            gate: Gate::CLOSED,
             sending: Sending::new(&endpoint, sends.inline),
             sends,
             credits: Credits::new(endpoint.window),
@@ -77,6 +82,7 @@ impl Session {
             counters: Counters::default(),
             frames_received: 0,
             must_restock: false,
+            idle_batch: endpoint.window / 4,
             // Differs from the present one, so that the first advance looks.
             attended: endpoint.alerts.signal.epoch().wrapping_sub(1),
             completions: Completions::new(),
@@ -137,7 +143,7 @@ impl Session {
     /// Posts a small batch of buffers now, when that delays no message.
     #[inline(always)]
     pub(super) fn use_idle_time(&mut self) {
-        if self.inbox.freed_credits > self.endpoint.window / 4 {
+        if self.inbox.freed_credits > self.idle_batch {
             self.restock();
         }
     }
@@ -316,17 +322,20 @@ impl Session {
     #[inline(never)]
     pub(super) fn restock(&mut self) {
         self.must_restock = false;
-        let (unread, credits) = (self.unread(), std::mem::take(&mut self.inbox.freed_credits));
+        let credits = std::mem::take(&mut self.inbox.freed_credits);
         // After the end nothing is posted again, and the buffers of a queue of our own stay here.
         if let Receives::Own { chain, .. } = &mut self.endpoint.receives
             && !self.ending.is_halted()
             && !self.transfers.withholds_buffers(self.framed)
         {
-            self.inbox.freed_slots.drain(..).for_each(|slot| chain.push(slot));
+            while let Some(slot) = self.inbox.freed_slots.pop() {
+                chain.push(slot);
+            }
             if let Err(cause) = self.endpoint.machine.qp.post_recv(chain).during("posting receive buffers") {
-                return self.fail(cause);
+                return drop(self.post_failed(cause));
             }
         } else if let Receives::Shared(tenant) = &self.endpoint.receives {
+            let unread = self.unread();
             tenant.give_back(self.inbox.freed_slots.drain(..), unread);
         }
         if self.framed {

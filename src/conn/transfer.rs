@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use once_cell::unsync::OnceCell;
 
+use super::express::Gate;
 use super::session::Session;
 use super::work::{Op, Outcome};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::memory::{Access, Local, Registered};
-use crate::verbs::Operation;
+use crate::verbs::{Operation, Upcoming};
 
 pub const WORD: usize = size_of::<u64>();
 
@@ -142,20 +143,18 @@ impl Session {
     #[inline(always)]
     pub(super) fn transfer_at_once(&mut self, op: &Op) -> Option<Started> {
         let (operation, span) = self.check(op).ok()?;
-        if !(self.is_clear() && self.is_small(operation, span) && self.sends.is_ready(operation)) {
+        if !(self.gate.is_open && self.is_small(operation, span) && self.sends.admits(operation)) {
             return None;
         }
         self.stage_small(operation, span).ok()?;
         self.ring().ok()?;
         let until = self.sends.staged;
-        if self.completions.peek().is_none()
-            && self.endpoint.cq.poll(&mut self.completions).is_ok()
-            && self.completions.peek().is_some_and(|done| done.id == until - 1 && done.outcome.is_ok())
-        {
+        if self.endpoint.cq.upcoming(&mut self.completions) == Upcoming::Done(until - 1) {
             self.completions.skip();
             self.sends.complete(until - 1, true);
             return Some(Started::Finished(self.result(operation, span, until)));
         }
+        self.gate = Gate::CLOSED;
         let transfers = &mut self.transfers;
         transfers.tickets += 1;
         let (owner, local) = (Owner::Ticket(transfers.tickets), Local::borrowed(span));

@@ -3,9 +3,9 @@
 use super::send_queue::Space;
 use super::session::Session;
 use super::transfer::WORD;
+use crate::copy::copy_small;
 use crate::error::Result;
 use crate::memory::{Access, Registered, Span};
-use crate::message::copy_small;
 use crate::verbs::Operation;
 
 /// Up to these sizes, a write goes inline and a read comes through a cell, without a look for a region.

@@ -38,12 +38,6 @@ impl Slots {
         Received { span: self.span(slot, self.capacity.min(len as usize)), home: Home::Slot(slot) }
     }
 
-    /// The same, for a reader that is done with it before the slot is posted again.
-    #[inline(always)]
-    pub fn view(&self, slot: u32, len: u32) -> &[u8] {
-        self.received(slot, len).span.view(self)
-    }
-
     #[inline(always)]
     fn span(&self, slot: u32, len: usize) -> Span {
         self.memory.span.part(slot as usize * self.stride + self.lead, len)

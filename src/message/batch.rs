@@ -1,6 +1,7 @@
 //! Many small messages in one frame: a table of 16-bit lengths, then the messages. The table and
 //! each message are padded with zeros to eight bytes, so a borrowed message is aligned.
 
+use crate::copy::copy_small;
 use crate::error::{Result, ensure};
 
 const ALIGN: usize = 8;
@@ -50,18 +51,6 @@ impl<'a, M: AsRef<[u8]>> Packing<'a, M> {
             copy_small(&mut body[offset..offset + message.len()], message);
             offset += padded(message.len());
         }
-    }
-}
-
-/// A copy that spares messages of a word or two the call to `memcpy`.
-#[inline(always)]
-pub fn copy_small(to: &mut [u8], from: &[u8]) {
-    let len = from.len();
-    if (8..=16).contains(&len) {
-        to[..8].copy_from_slice(&from[..8]);
-        to[len - 8..len].copy_from_slice(&from[len - 8..]);
-    } else {
-        to[..len].copy_from_slice(from);
     }
 }
 

@@ -15,7 +15,8 @@ pub struct Credits {
     granted: u32,
     /// Credits to return.
     owed: u32,
-    window: u32,
+    /// The [`threshold`](Self::threshold) of this end's window.
+    due: u32,
 }
 
 impl Credits {
@@ -24,7 +25,7 @@ impl Credits {
     pub const SPARE_BUFFERS: u32 = 3;
 
     pub fn new(window: u32) -> Self {
-        Self { available: 0, peer_window: 0, granted: window, owed: 0, window }
+        Self { available: 0, peer_window: 0, granted: window, owed: 0, due: Self::threshold(window) }
     }
 
     /// How many owed credits make a frame of their own.
@@ -57,11 +58,12 @@ impl Credits {
     #[inline(always)]
     pub fn try_take(&mut self, returned: u16, is_paid: bool) -> bool {
         let available = self.available + u32::from(returned);
-        let is_possible = available <= self.peer_window && self.granted >= is_paid.into();
-        if is_possible {
-            (self.available, self.granted) = (available, self.granted - u32::from(is_paid));
+        let Some(granted) = self.granted.checked_sub(is_paid.into()) else { return false };
+        if available > self.peer_window {
+            return false;
         }
-        is_possible
+        (self.available, self.granted) = (available, granted);
+        true
     }
 
     #[inline]
@@ -83,7 +85,7 @@ impl Credits {
     /// Whether a frame must go now, if `freed` more buffers were posted.
     #[inline]
     pub fn is_due(&self, freed: u32) -> bool {
-        self.owed + freed >= Self::threshold(self.window)
+        self.owed + freed >= self.due
     }
 
     /// The credits to return in a frame that is certain to be sent.

@@ -57,9 +57,9 @@ impl Header {
     #[inline(always)]
     pub fn split_whole(frame: &[u8]) -> Option<(u16, &[u8])> {
         let (bytes, message) = frame.split_first_chunk()?;
-        let credits = (u64::from_le_bytes(*bytes) >> 4) as u16;
-        (Self { kind: Kind::Message, credits, value: message.len() as u64 }.to_bytes() == *bytes)
-            .then_some((credits, message))
+        let bare = Self { kind: Kind::Message, credits: 0, value: message.len() as u64 };
+        let difference = u64::from_le_bytes(*bytes) ^ u64::from_le_bytes(bare.to_bytes());
+        Some((difference.rotate_right(4).try_into().ok()?, message))
     }
 
     #[inline]

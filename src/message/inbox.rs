@@ -6,8 +6,9 @@
 
 use std::collections::VecDeque;
 
-use super::batch::{Cursor, copy_small};
+use super::batch::Cursor;
 use super::{Credits, Greeting, Header, Kind};
+use crate::copy::copy_small;
 use crate::error::{Result, bail, ensure};
 use crate::memory::{Received, Span};
 

@@ -7,7 +7,7 @@ mod inbox;
 #[cfg(test)]
 mod tests;
 
-pub use batch::{Packing, copy_small};
+pub use batch::Packing;
 pub use credits::Credits;
 pub use frame::{Greeting, Header, Kind, MAGIC, VERSION, check_version};
 pub use inbox::{Inbox, Reader};

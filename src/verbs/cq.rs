@@ -90,6 +90,27 @@ impl Cq {
         status(unsafe { arm(self.raw.ptr(), 0) })
     }
 
+    /// What comes next in `batch`, which is filled anew if it is used up.
+    #[inline(always)]
+    pub fn upcoming(&self, batch: &mut Completions) -> Upcoming {
+        let entry = match batch.upcoming() {
+            Some(entry) => entry,
+            None => match self.poll(batch) {
+                Ok(1..) => &batch.entries[0],
+                Ok(0) => return Upcoming::Nothing,
+                Err(_) => return Upcoming::Other,
+            },
+        };
+        // Only a completion with success has an opcode.
+        match (entry.status, entry.opcode) {
+            (ibv_wc_status::IBV_WC_SUCCESS, ibv_wc_opcode::IBV_WC_RECV) => {
+                Upcoming::Message { buffer: entry.wr_id as u32, len: entry.byte_len }
+            }
+            (ibv_wc_status::IBV_WC_SUCCESS, ..ibv_wc_opcode::IBV_WC_RECV) => Upcoming::Done(entry.wr_id),
+            _ => Upcoming::Other,
+        }
+    }
+
     /// Replaces what is in `batch`, and returns how many it has.
     #[inline(always)]
     pub fn poll(&self, batch: &mut Completions) -> io::Result<usize> {
@@ -125,8 +146,13 @@ impl Completions {
     }
 
     #[inline(always)]
+    fn upcoming(&self) -> Option<&ibv_wc> {
+        (self.next < self.len).then(|| &self.entries[self.next as usize % Self::LEN])
+    }
+
+    #[inline(always)]
     pub fn peek(&self) -> Option<Completion> {
-        let entry = (self.next < self.len).then(|| &self.entries[self.next as usize % Self::LEN])?;
+        let entry = self.upcoming()?;
         let outcome = if entry.status != ibv_wc_status::IBV_WC_SUCCESS {
             Err(Status(entry.status))
         } else {
@@ -148,6 +174,20 @@ impl Completions {
     pub fn next(&mut self) -> Option<Completion> {
         self.peek().inspect(|_| self.skip())
     }
+}
+
+/// The usual kinds of completion.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Upcoming {
+    Nothing,
+    /// A send has arrived.
+    Message {
+        buffer: u32,
+        len: u32,
+    },
+    /// The send queue's request with this id has succeeded.
+    Done(u64),
+    Other,
 }
 
 /// A finished work request, with only the fields that verbs defines for its outcome.

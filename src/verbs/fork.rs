@@ -64,6 +64,16 @@ impl<T> ThisProcess<T> {
         (self.generation == GENERATION.load(Ordering::Relaxed)).then_some(&self.value)
     }
 
+    pub fn pass(&self) -> Pass {
+        Pass(AtomicU32::new(self.generation))
+    }
+
+    /// The value, unless it is inherited or its `pass` is revoked.
+    #[inline(always)]
+    pub fn with_pass(&self, pass: &Pass) -> Option<&T> {
+        (pass.0.load(Ordering::Relaxed) == GENERATION.load(Ordering::Relaxed)).then_some(&self.value)
+    }
+
     #[inline]
     pub fn get(&self) -> Result<&T> {
         ensure!(
@@ -81,6 +91,16 @@ impl<T> Drop for ThisProcess<T> {
             // SAFETY: dropped once, and never used afterwards.
             unsafe { ManuallyDrop::drop(&mut self.value) }
         }
+    }
+}
+
+/// Lets the check for a fork stand for another check too, on a path where each instruction counts.
+pub struct Pass(AtomicU32);
+
+impl Pass {
+    /// Safe in a signal handler.
+    pub fn revoke(&self) {
+        self.0.store(u32::MAX, Ordering::Relaxed);
     }
 }
 

@@ -19,13 +19,13 @@ use std::ptr::NonNull;
 
 pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute};
 pub use context::{AsyncEvent, Context};
-pub use cq::{Completion, CompletionChannel, Completions, Cq, Status};
-pub use fork::{PerProcess, ThisProcess, keep_from_children};
+pub use cq::{Completion, CompletionChannel, Completions, Cq, Status, Upcoming};
+pub use fork::{Pass, PerProcess, ThisProcess, keep_from_children};
 pub use pd::{Mr, Pd};
 pub use provider::Provider;
 pub use qp::{Qp, QpKind, QpShape};
 pub use srq::Srq;
-pub use work::{Operation, RecvChain, SendChain, Target};
+pub use work::{LoneSend, Operation, RecvChain, SendChain, Target};
 
 /// Identifies a verbs object in the events that concern it.
 pub type ObjectKey = usize;

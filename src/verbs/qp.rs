@@ -2,12 +2,13 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use rdma_sys::*;
 
 use super::context::extended;
-use super::{Blank, Cq, ObjectKey, Pd, Raw, RecvChain, SendChain, Srq, destroyed, status};
+use super::{Blank, Cq, LoneSend, ObjectKey, Pd, Raw, RecvChain, SendChain, Srq, destroyed, status};
 
 /// The transport service of a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,6 +99,20 @@ impl Qp {
         // SAFETY: a live queue pair and a well-formed list. The device checks registered buffers
         // against their keys, and the chain's user keeps inline ones alive until now.
         chain.submit(|first, bad| unsafe { (self.post_send)(self.raw.ptr(), first, bad) })
+    }
+
+    /// Posts an inline send of `header` and `payload`, as [`LoneSend::patch`] takes them.
+    #[inline(always)]
+    pub fn post_alone(
+        &self,
+        request: &mut LoneSend,
+        (id, flags): (u64, u32),
+        header: Option<[u8; 8]>,
+        payload: &[u8],
+    ) -> io::Result<()> {
+        let (request, mut bad) = (request.patch(id, header, payload, flags), MaybeUninit::uninit());
+        // SAFETY: a live queue pair and a well-formed request, whose data is borrowed until it returns.
+        status(unsafe { (self.post_send)(self.raw.ptr(), request, bad.as_mut_ptr()) })
     }
 
     pub fn post_recv(&self, chain: &mut RecvChain) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::ptr::{self, NonNull};
 use rdma_sys::*;
 
 use super::{Blank, status};
+use crate::copy::copy_small;
 
 /// A place in a peer's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +39,14 @@ impl<T> Linked<T> {
         Self(NonNull::from(Box::leak(entries)))
     }
 
+    #[inline(always)]
+    fn get(&self, index: usize) -> Option<*mut T> {
+        (index < self.0.len()).then(|| self.0.as_ptr().cast::<T>().wrapping_add(index))
+    }
+
     #[inline]
     fn at(&self, index: usize) -> *mut T {
-        assert!(index < self.0.len());
-        self.0.as_ptr().cast::<T>().wrapping_add(index)
+        self.get(index).expect("an index within the array")
     }
 }
 
@@ -56,13 +61,83 @@ impl<T> Drop for Linked<T> {
 struct SendEntry {
     request: ibv_send_wr,
     gather: [ibv_sge; SendChain::GATHER],
-    header: [u8; 8],
+    joined: Joined,
+}
+
+/// A header and its payload, side by side. Older bnxt_re and irdma providers garble inline data that
+/// comes in two pieces, and all that they take inline fits here.
+struct Joined([u8; 8 + Self::ROOM]);
+
+impl Joined {
+    const ROOM: usize = u8::MAX as usize - 1;
+    const EMPTY: Self = Self([0; 8 + Self::ROOM]);
+
+    #[inline(always)]
+    fn fill(&mut self, header: [u8; 8], payload: &[u8]) -> &[u8] {
+        let (start, rest) = self.0.split_at_mut(header.len());
+        start.copy_from_slice(&header);
+        copy_small(rest, payload);
+        &self.0[..header.len() + payload.len()]
+    }
+}
+
+#[inline(always)]
+fn inline(bytes: &[u8]) -> ibv_sge {
+    ibv_sge { addr: bytes.as_ptr().expose_provenance() as u64, length: bytes.len() as u32, lkey: 0 }
+}
+
+/// Requests that say where their pieces are listed, and for an XRC sender where they go.
+fn send_entries(count: usize, remote_srq: u32) -> Linked<SendEntry> {
+    let entries = Linked::new(count, || {
+        let mut request = ibv_send_wr::blank();
+        request.qp_type.xrc = xrc_t { remote_srqn: remote_srq };
+        (request.opcode, request.num_sge) = (ibv_wr_opcode::IBV_WR_SEND, 1);
+        SendEntry { request, gather: [ibv_sge::blank(); SendChain::GATHER], joined: Joined::EMPTY }
+    });
+    for index in 0..count {
+        let entry = entries.at(index);
+        // SAFETY: an entry of the array, which nothing else refers to.
+        unsafe { (*entry).request.sg_list = (&raw mut (*entry).gather).cast() };
+    }
+    entries
+}
+
+/// A request for small inline sends that go by themselves. It is built once, and only patched.
+pub struct LoneSend(Linked<SendEntry>);
+
+impl LoneSend {
+    /// The longest payload.
+    pub const ROOM: usize = Joined::ROOM;
+
+    pub fn new(remote_srq: u32) -> Self {
+        Self(send_entries(1, remote_srq))
+    }
+
+    /// A `header` goes before the payload, and without one the payload is not empty.
+    #[inline(always)]
+    pub(super) fn patch(
+        &mut self,
+        id: u64,
+        header: Option<[u8; 8]>,
+        payload: &[u8],
+        flags: u32,
+    ) -> *mut ibv_send_wr {
+        let entry = self.0.0.as_ptr().cast::<SendEntry>();
+        // SAFETY: the array's one entry, which nothing else refers to.
+        unsafe {
+            ((*entry).request.wr_id, (*entry).request.send_flags) = (id, flags);
+            let piece = inline(header.map_or(payload, |header| (*entry).joined.fill(header, payload)));
+            ((*entry).gather[0].addr, (*entry).gather[0].length) = (piece.addr, piece.length);
+        }
+        entry.cast()
+    }
 }
 
 /// Send-queue requests that wait for one doorbell.
 pub struct SendChain {
     entries: Linked<SendEntry>,
     len: usize,
+    lists_empty_reads: bool,
 }
 
 impl SendChain {
@@ -71,18 +146,9 @@ impl SendChain {
     pub const CAPACITY: usize = 16;
 
     /// `remote_srq` is where an XRC sender's requests go; other queue pairs ignore it.
-    pub fn new(remote_srq: u32) -> Self {
-        let entries = Linked::new(Self::CAPACITY, || {
-            let mut request = ibv_send_wr::blank();
-            request.qp_type.xrc = xrc_t { remote_srqn: remote_srq };
-            SendEntry { request, gather: [ibv_sge::blank(); Self::GATHER], header: [0; 8] }
-        });
-        for index in 0..Self::CAPACITY {
-            let entry = entries.at(index);
-            // SAFETY: an entry of the array, which nothing else refers to.
-            unsafe { (*entry).request.sg_list = (&raw mut (*entry).gather).cast() };
-        }
-        Self { entries, len: 0 }
+    pub fn new(remote_srq: u32, is_iwarp: bool) -> Self {
+        // siw takes a read's length from its first piece, whether or not there is one.
+        Self { entries: send_entries(Self::CAPACITY, remote_srq), len: 0, lists_empty_reads: is_iwarp }
     }
 
     #[inline]
@@ -95,16 +161,37 @@ impl SendChain {
         self.len == Self::CAPACITY
     }
 
-    /// Appends a request. A `header` goes before `data`, and only an inline request can have one.
-    /// Inline data must stay alive until the chain is posted.
+    /// Appends a request. Inline data must stay alive until the chain is posted.
     #[inline(always)]
-    pub fn push(
+    pub fn push(&mut self, id: u64, operation: Operation, data: ibv_sge, flags: u32) {
+        // Some devices read a zero length as 2 GiB, so an empty piece is left out.
+        let is_listed = data.length != 0 || matches!(operation, Operation::Read(_)) && self.lists_empty_reads;
+        self.append(id, operation, flags, |gather, _| {
+            gather[0] = data;
+            is_listed.into()
+        });
+    }
+
+    /// Appends an inline send of `header` and then `payload`, which must stay alive until the chain is posted.
+    pub fn push_frame(&mut self, id: u64, header: [u8; 8], payload: &[u8], flags: u32) {
+        self.append(id, Operation::Send, flags, |gather, joined| {
+            if payload.len() <= Joined::ROOM {
+                gather[0] = inline(joined.fill(header, payload));
+                return 1;
+            }
+            *gather = [inline(joined.fill(header, &[])), inline(payload)];
+            2
+        });
+    }
+
+    /// `list` names the request's memory, and says in how many pieces.
+    #[inline(always)]
+    fn append(
         &mut self,
         id: u64,
         operation: Operation,
-        header: Option<[u8; 8]>,
-        data: ibv_sge,
         flags: u32,
+        list: impl FnOnce(&mut [ibv_sge; Self::GATHER], &mut Joined) -> c_int,
     ) {
         let entry = self.entries.at(self.len);
         // SAFETY: this entry and the one before it are in the array, which nothing else refers to.
@@ -112,19 +199,10 @@ impl SendChain {
             if self.len > 0 {
                 (*entry.sub(1)).request.next = &raw mut (*entry).request;
             }
-            let mut pieces = 0;
-            if let Some(header) = header {
-                (*entry).header = header;
-                let addr = (&raw const (*entry).header).expose_provenance() as u64;
-                (*entry).gather[0] = ibv_sge { addr, length: header.len() as u32, lkey: 0 };
-                pieces = 1;
-            }
-            (*entry).gather[pieces] = data;
             let request = &mut (*entry).request;
-            // Some devices read a zero length as 2 GiB, so an empty piece is left out.
-            request.num_sge = pieces as c_int + c_int::from(data.length != 0);
             (request.wr_id, request.next, request.send_flags) = (id, ptr::null_mut(), flags);
             operation.describe(request);
+            request.num_sge = list(&mut (*entry).gather, &mut (*entry).joined);
         }
         self.len += 1;
     }
@@ -248,10 +326,28 @@ impl RecvChain {
         self.len
     }
 
+    /// Shows `read` what a completion says has arrived in a buffer, and lists the buffer if that takes it.
+    #[inline(always)]
+    pub fn take<T>(&mut self, buffer: u32, len: u32, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        let entry = self.entries.get(buffer as usize)?;
+        // SAFETY: an entry of the array.
+        let ibv_sge { addr, length, .. } = unsafe { (*entry).buffer };
+        // SAFETY: within the buffer, which is mapped as long as its queue, and which the device has let go of.
+        let bytes = (len <= length).then(|| unsafe {
+            std::slice::from_raw_parts(ptr::with_exposed_provenance(addr as usize), len as usize)
+        })?;
+        read(bytes).inspect(|_| self.list(entry))
+    }
+
     /// Lists a buffer that is neither posted nor listed.
     #[inline]
     pub fn push(&mut self, buffer: u32) {
-        let request = self.entries.at(buffer as usize).cast::<ibv_recv_wr>();
+        self.list(self.entries.at(buffer as usize));
+    }
+
+    #[inline(always)]
+    fn list(&mut self, entry: *mut RecvEntry) {
+        let request = entry.cast::<ibv_recv_wr>();
         // SAFETY: an entry of the array, which starts with its request.
         unsafe { (*request).next = self.first };
         self.first = request;

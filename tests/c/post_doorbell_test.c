@@ -1,4 +1,4 @@
-// A batch of operations reaches the device in one ibv_post_send.
+// A batch of operations reaches the device in one ibv_post_send, but an atomic waits for a read before it.
 #include "serving.h"
 
 #include <infiniband/verbs.h>
@@ -26,7 +26,7 @@ static void poster(side *self) {
     rdk_remote remote = hear_region(self);
     uint64_t source = 1, landing;
     rdk_op ops[OPS];
-    const rdk_op_kind kinds[] = {RDK_OP_WRITE, RDK_OP_WRITE_IMMEDIATE, RDK_OP_READ, RDK_OP_FETCH_ADD};
+    const rdk_op_kind kinds[] = {RDK_OP_WRITE, RDK_OP_WRITE_IMMEDIATE, RDK_OP_FETCH_ADD, RDK_OP_READ};
     for (int i = 0; i < OPS; i++)
         ops[i] = (rdk_op){.kind = kinds[i * 4 / OPS],
                           .tag = i,
@@ -40,6 +40,13 @@ static void poster(side *self) {
     for (int i = 0; i < OPS; i++)
         EXPECT_COMPLETION(conn, i);
     CHECK_EQ(doorbells, 1);
+
+    // Otherwise the peer's device may execute the atomic before it has fetched the read's bytes.
+    rdk_op read_then_add[] = {ops[OPS - 1], ops[OPS / 2]};
+    CHECK_EQ(rdk_post(conn, read_then_add, 2), 2);
+    EXPECT_COMPLETION(conn, OPS - 1);
+    EXPECT_COMPLETION(conn, OPS / 2);
+    CHECK_EQ(doorbells, 3);
     CHECK_OK(rdk_close(conn));
     rdk_domain_close(self->options.domain);
 }
