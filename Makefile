@@ -31,7 +31,7 @@ all: packages-build ## Build the libraries and the command into target/
 	@touch $(BUILT)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
 

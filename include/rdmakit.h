@@ -426,7 +426,8 @@ int rdk_set_log(enum rdk_log_level level, rdk_log_handler handler, void *user);
 /// Listens on "host:port", "[IPv6]:port" or ":port". Port 0 picks a free one.
 ///
 /// - Errors: `RDK_EADDRINUSE`; `RDK_EUNREACHABLE` if no device has the address; `RDK_EACCESS` for a
-///   privileged port; `RDK_ENOTSUP` for an option that no device suits; `RDK_ENODEV`, `RDK_ENOMEM`.
+///   privileged port, or without the right to use rdma_cm; `RDK_ENOTSUP` for an option that no device
+///   suits; `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once.
 int rdk_listen(const char *address, const struct rdk_options *options, struct rdk_listener **listener);
@@ -441,8 +442,8 @@ int rdk_listener_port(const struct rdk_listener *listener);
 /// Accepts the next caller that completes its handshake. A bad caller never fails it, and a slow one delays
 /// no other. Handshakes advance only within this call or the listener's poller.
 ///
-/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
-///   removed.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` once every device that it can
+///   answer on is gone.
 /// - Buffers: none.
 /// - Threads: any, at once. Each connection goes to one of them.
 int rdk_accept(struct rdk_listener *listener, int timeout_ms, struct rdk_conn **conn);
@@ -466,7 +467,7 @@ void rdk_listener_close(struct rdk_listener *listener);
 ///
 /// - Errors: `RDK_EREFUSED` if nothing listened in time, or the listener said no; `RDK_ETIMEDOUT` if it did
 ///   not answer; `RDK_EPROTO` if it speaks another wire; `RDK_ENOTSUP` for an option that no device suits;
-///   `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
+///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once. No other thread can end the wait; for that, use `rdk_connect_start`.
 int rdk_connect(const char *address, const struct rdk_options *options, struct rdk_conn **conn);
@@ -521,7 +522,7 @@ void rdk_shutdown(struct rdk_conn *conn);
 int rdk_close_start(struct rdk_conn *conn);
 
 /// Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's device
-/// has all that was sent or posted.
+/// has all that was sent or posted, as `rdk_flush` would.
 ///
 /// - Errors: `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`, if some of that may not have
 ///   arrived.
@@ -533,8 +534,8 @@ int rdk_close(struct rdk_conn *conn);
 
 /// Takes a listener's next request, to look at before it is accepted or rejected.
 ///
-/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
-///   removed.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` once every device that it can
+///   answer on is gone.
 /// - Buffers: none.
 /// - Threads: any, at once. Each request goes to one of them.
 int rdk_next_request(struct rdk_listener *listener, int timeout_ms, struct rdk_request **request);
@@ -634,6 +635,7 @@ ssize_t rdk_recv(struct rdk_conn *conn, void *buffer, size_t capacity, int timeo
 ssize_t rdk_peek(struct rdk_conn *conn, int timeout_ms);
 
 /// Waits until the peer's device holds all that was sent or posted. Its program may not have read it yet.
+/// On iWARP, a plain connection vouches only that the local TCP stack has the bytes.
 ///
 /// - Errors: `RDK_ECLOSED` or `RDK_ELOST` if some of it will never arrive; `RDK_ETIMEDOUT`,
 ///   `RDK_ESHUTDOWN`.

@@ -49,7 +49,8 @@ pub(super) unsafe fn conn_of<'a>(conn: *const rdk_conn) -> Result<&'a Conn> {
 /// Listens on "host:port", "[IPv6]:port" or ":port". Port 0 picks a free one.
 ///
 /// - Errors: `RDK_EADDRINUSE`; `RDK_EUNREACHABLE` if no device has the address; `RDK_EACCESS` for a
-///   privileged port; `RDK_ENOTSUP` for an option that no device suits; `RDK_ENODEV`, `RDK_ENOMEM`.
+///   privileged port, or without the right to use rdma_cm; `RDK_ENOTSUP` for an option that no device
+///   suits; `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once.
 #[unsafe(no_mangle)]
@@ -80,8 +81,8 @@ pub unsafe extern "C" fn rdk_listener_port(listener: *const rdk_listener) -> c_i
 /// Accepts the next caller that completes its handshake. A bad caller never fails it, and a slow one delays
 /// no other. Handshakes advance only within this call or the listener's poller.
 ///
-/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
-///   removed.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` once every device that it can
+///   answer on is gone.
 /// - Buffers: none.
 /// - Threads: any, at once. Each connection goes to one of them.
 #[unsafe(no_mangle)]
@@ -127,7 +128,7 @@ pub unsafe extern "C" fn rdk_listener_close(listener: *mut rdk_listener) {
 ///
 /// - Errors: `RDK_EREFUSED` if nothing listened in time, or the listener said no; `RDK_ETIMEDOUT` if it did
 ///   not answer; `RDK_EPROTO` if it speaks another wire; `RDK_ENOTSUP` for an option that no device suits;
-///   `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
+///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once. No other thread can end the wait; for that, use `rdk_connect_start`.
 #[unsafe(no_mangle)]
@@ -237,7 +238,7 @@ pub unsafe extern "C" fn rdk_close_start(conn: *mut rdk_conn) -> c_int {
 }
 
 /// Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's device
-/// has all that was sent or posted.
+/// has all that was sent or posted, as `rdk_flush` would.
 ///
 /// - Errors: `RDK_ETIMEDOUT`, `RDK_ECLOSED`, `RDK_ELOST` or `RDK_ESHUTDOWN`, if some of that may not have
 ///   arrived.
@@ -253,8 +254,8 @@ pub unsafe extern "C" fn rdk_close(conn: *mut rdk_conn) -> c_int {
 
 /// Takes a listener's next request, to look at before it is accepted or rejected.
 ///
-/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` if the listener's device was
-///   removed.
+/// - Errors: `RDK_ETIMEDOUT`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`; `RDK_ENODEV` once every device that it can
+///   answer on is gone.
 /// - Buffers: none.
 /// - Threads: any, at once. Each request goes to one of them.
 #[unsafe(no_mangle)]

@@ -150,6 +150,7 @@ pub unsafe extern "C" fn rdk_peek(conn: *mut rdk_conn, timeout_ms: c_int) -> ssi
 }
 
 /// Waits until the peer's device holds all that was sent or posted. Its program may not have read it yet.
+/// On iWARP, a plain connection vouches only that the local TCP stack has the bytes.
 ///
 /// - Errors: `RDK_ECLOSED` or `RDK_ELOST` if some of it will never arrive; `RDK_ETIMEDOUT`,
 ///   `RDK_ESHUTDOWN`.
