@@ -78,12 +78,6 @@ impl Display for Throughput {
     }
 }
 
-impl Bench {
-    pub fn exec(&self) -> Result<u8, Failure> {
-        self.ends.exec(self)
-    }
-}
-
 impl Measurement for Bench {
     type Figures = Throughput;
 

@@ -70,8 +70,8 @@ impl Command {
         match self {
             Self::Devices(devices) => devices.format.reporting(|| devices.exec()),
             Self::Doctor(doctor) => doctor.format.reporting(|| doctor.exec()),
-            Self::Ping(ping) => ping.ends.format.reporting(|| ping.exec()),
-            Self::Bench(bench) => bench.ends.format.reporting(|| bench.exec()),
+            Self::Ping(ping) => ping.ends.format.reporting(|| ping.ends.exec(&ping)),
+            Self::Bench(bench) => bench.ends.format.reporting(|| bench.ends.exec(&bench)),
             Self::Run(run) => run.exec(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

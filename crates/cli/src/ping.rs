@@ -77,12 +77,6 @@ impl Display for RoundTrips {
     }
 }
 
-impl Ping {
-    pub fn exec(&self) -> Result<u8, Failure> {
-        self.ends.exec(self)
-    }
-}
-
 impl Measurement for Ping {
     type Figures = RoundTrips;
 

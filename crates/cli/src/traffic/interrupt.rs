@@ -1,16 +1,12 @@
-//! Ctrl-C ends a measurement early, and its figures are still printed.
+//! Ctrl-C ends a measurement early, and its figures are still printed. A second one does not wait for them.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
 use crate::failure::Failure;
-
-/// A measurement that has not ended by then is waiting for a silent server.
-const GRACE: Duration = Duration::from_secs(2);
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static MEASURING: AtomicBool = AtomicBool::new(false);
@@ -22,7 +18,7 @@ pub fn catch() -> Result<(), Failure> {
         signals.forever().next();
         INTERRUPTED.store(true, Relaxed);
         if MEASURING.load(Relaxed) {
-            std::thread::sleep(GRACE);
+            signals.forever().next();
         }
         pass_on();
     });

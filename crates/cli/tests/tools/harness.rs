@@ -85,6 +85,14 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Two signals that come close together count as one.
+    pub fn signal_until_it_ends(&mut self, signal: Signal) {
+        while self.child.try_wait().unwrap().is_none() {
+            self.signal(signal);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    }
+
     /// Gives its status and its stderr.
     pub fn finish(mut self) -> (ExitStatus, String) {
         let mut stderr = String::new();

@@ -101,6 +101,16 @@ fn ctrl_c_prints_the_figures_so_far_and_skips_the_rest() {
 }
 
 #[test]
+fn a_second_ctrl_c_does_not_wait_for_a_stopped_server() {
+    let (server, address) = Running::server("", "");
+    let mut ping = Running::start(&format!("ping {address} -t 1h {PATIENT}"));
+    ping.line_with("P99");
+    server.signal(Signal::STOP);
+    ping.signal_until_it_ends(Signal::INT);
+    assert_eq!(ping.finish().0.signal(), Some(Signal::INT.as_raw()));
+}
+
+#[test]
 fn a_vanished_server_ends_its_client() {
     let (server, address) = Running::server("", "");
     let mut bench = Running::start(&format!("bench {address} -t 1h {PATIENT}"));
