@@ -35,7 +35,7 @@ def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="compare", description="Times rdmakit beside its peers.")
     add = parser.add_argument
     add("--measure", type=Path, required=True, help="the program built from benches/measure")
-    add("--measure-rust", type=Path, required=True, help="the program built from benches/measure_rust.rs")
+    add("--measure-rust", type=Path, required=True, help="the program built from benches/rust/measure.rs")
     add("--rdmakit", type=Path, required=True, help="the rdmakit command")
     add("--ucx", type=Path, help="the ucx_perftest to use")
     add("--only", default="", help="sections and rows, such as 'overhead,latency,guest/batch'")

@@ -24,7 +24,7 @@ class Measure:
     options: str = ""
     seconds: float = 0.1
     one_core: bool = False
-    rust: bool = False  # The twin of the case in measure_rust.rs, through the safe Rust API.
+    rust: bool = False  # The twin of the case in rust/measure.rs, through the safe Rust API.
 
     @property
     def needs_one_host(self) -> bool:

@@ -73,7 +73,7 @@ struct workload {
 };
 
 struct timing measure(const struct run *run, struct workload work);
-struct timing measure_for(double seconds, struct workload work); // For ../measure_rust.rs.
+struct timing measure_for(double seconds, struct workload work); // For ../rust/measure.rs.
 
 // cpus.c
 

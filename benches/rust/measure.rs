@@ -35,7 +35,7 @@ enum Case {
     Stream,
 }
 
-// As in measure/measure.h.
+// As in ../measure/measure.h.
 #[repr(C)]
 struct Workload {
     state: *mut End,
