@@ -1,5 +1,6 @@
 //! Memory that a device can reach: regions, the library's buffers, and views of a program's memory.
 
+mod index;
 mod pool;
 mod region;
 mod registered;

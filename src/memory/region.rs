@@ -1,9 +1,9 @@
 //! A program's regions, and the local memory of posted work.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::index::{Key, RangeIndex};
 use super::{Access, Registered, Remote, Span};
 use crate::Domain;
 use crate::domain::DomainCore;
@@ -62,7 +62,7 @@ impl Region {
         let memory = Arc::new(register(domain)?);
         let span = memory.span;
         let remote = Remote::with_access(span.address() as u64, len as u64, memory.mr.rkey, access);
-        domain.regions.0.lock().insert(memory.clone());
+        domain.regions.0.lock().insert(key_of(&memory), memory.clone());
         Ok(Self { listed: ThisProcess::new(Listed { memory, domain: domain.clone() }), span, remote })
     }
 
@@ -121,44 +121,29 @@ impl Region {
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        self.domain.regions.0.lock().by_address.remove(&Table::key(&self.memory));
+        self.domain.regions.0.lock().remove(key_of(&self.memory));
     }
 }
 
 /// The open regions of a domain, by address. It is no cache: it holds what the program holds.
 #[derive(Default)]
-pub struct RegionTable(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
-    by_address: BTreeMap<(usize, u32), Arc<Registered>>,
-    /// No region is longer, which bounds how far back one that holds an address can start.
-    longest: usize,
-}
-
-impl Table {
-    fn key(memory: &Registered) -> (usize, u32) {
-        (memory.span.address(), memory.mr.lkey)
-    }
-
-    fn insert(&mut self, memory: Arc<Registered>) {
-        self.longest = self.longest.max(memory.span.len());
-        self.by_address.insert(Self::key(&memory), memory);
-    }
-}
+pub struct RegionTable(Mutex<RangeIndex<Arc<Registered>>>);
 
 impl RegionTable {
     /// A region that holds all of `span`. Of several, one that owns the memory goes first, as that
     /// is the one whose end would free it.
     #[inline]
     pub fn find(&self, span: Span, to_write: bool) -> Option<Arc<Registered>> {
-        let table = self.0.lock();
-        let starts = (span.address().saturating_sub(table.longest), 0)..=(span.address(), u32::MAX);
-        let candidates = table.by_address.range(starts).map(|(_, memory)| memory);
+        let index = self.0.lock();
+        let candidates = index.candidates(span.address(), span.len());
         let holders =
             candidates.filter(|memory| memory.span.contains(span) && (memory.writable || !to_write));
         holders.max_by_key(|memory| memory.owns_memory()).cloned()
     }
+}
+
+fn key_of(memory: &Registered) -> Key {
+    Key::new(memory.span.address(), memory.span.len(), memory.mr.lkey)
 }
 
 /// The local memory of posted work, which it keeps alive until the work completes.
