@@ -15,15 +15,7 @@ pub struct Address {
 
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
-        let mut rest = text.trim();
-        if let Some((scheme, after)) = rest.split_once("://") {
-            ensure!(
-                scheme.eq_ignore_ascii_case("rdma"),
-                Invalid,
-                "address {text:?} has an unknown scheme; {FORMS}"
-            );
-            rest = after.strip_suffix('/').unwrap_or(after);
-        }
+        let rest = without_scheme(text)?;
         let Some((host, port)) = rest.rsplit_once(':').filter(|_| !rest.ends_with(']')) else {
             bail!(Invalid, "address {text:?} has no port; {FORMS}");
         };
@@ -76,6 +68,12 @@ impl Address {
     }
 }
 
+fn without_scheme(text: &str) -> Result<&str> {
+    let Some((scheme, rest)) = text.trim().split_once("://") else { return Ok(text.trim()) };
+    ensure!(scheme.eq_ignore_ascii_case("rdma"), Invalid, "address {text:?} has an unknown scheme; {FORMS}");
+    Ok(rest.strip_suffix('/').unwrap_or(rest))
+}
+
 fn unbracket(host: &str) -> &str {
     host.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(host)
 }
@@ -92,9 +90,9 @@ fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
 
 /// The best address of a host, given with or without a port.
 pub fn host_address(text: &str) -> Result<Option<IpAddr>> {
-    let host =
-        Address::parse(text).map_or_else(|_| Some(unbracket(text.trim()).to_owned()), |address| address.host);
-    let Some(host) = host.filter(|host| !host.is_empty()) else { return Ok(None) };
+    let bare = unbracket(without_scheme(text)?);
+    let host = Address::parse(text).map_or_else(|_| Some(bare.to_owned()), |address| address.host);
+    let Some(host) = host.filter(|host| !matches!(host.as_str(), "" | "*")) else { return Ok(None) };
     Ok(resolve(&host, 0)?.first().map(SocketAddr::ip))
 }
 
@@ -163,9 +161,11 @@ mod tests {
 
     #[test]
     fn a_host_may_come_with_a_port() {
-        for text in ["::1", "[::1]", "[::1]:7471"] {
+        for text in ["::1", "[::1]", "[::1]:7471", " rdma://[::1]\n"] {
             assert_eq!(host_address(text), Ok(Some(Ipv6Addr::LOCALHOST.into())));
         }
-        assert_eq!(host_address(":7471"), Ok(None));
+        for text in ["", "*", ":7471"] {
+            assert_eq!(host_address(text), Ok(None));
+        }
     }
 }

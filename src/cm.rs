@@ -53,6 +53,13 @@ impl Id {
     pub fn next_event(&self) -> Option<Mail> {
         self.mailbox.lock().mail.pop_front()
     }
+
+    /// Keeps the id, and `dependent`, which is dropped before it, until its next event has come.
+    pub fn drop_when_answered(self, dependent: impl Send + 'static) {
+        let office = self.office.clone();
+        office.abandoned.lock().push((Box::new(dependent), self));
+        office.drop_answered();
+    }
 }
 
 impl Deref for Id {
@@ -81,6 +88,7 @@ struct Office {
     this: Weak<Self>,
     channel: Arc<CmChannel>,
     mailboxes: Mutex<HashMap<ObjectKey, Weak<Mutex<Mailbox>>>>,
+    abandoned: Mutex<Vec<(Box<dyn Send>, Id)>>,
 }
 
 impl Office {
@@ -102,8 +110,8 @@ impl Office {
                 _ => Error::from(cause),
             })
             .during("opening rdma_cm")?;
-        let office =
-            Arc::new_cyclic(|this| Self { this: this.clone(), channel, mailboxes: Mutex::default() });
+        let (mailboxes, abandoned) = Default::default();
+        let office = Arc::new_cyclic(|this| Self { this: this.clone(), channel, mailboxes, abandoned });
         let watch = Hub::get()?.watch(office.channel.clone(), EventFlags::IN, office.this.clone())?;
         open.push((office.clone(), watch));
         Ok(office)
@@ -113,6 +121,12 @@ impl Office {
         let mailbox = Arc::default();
         self.mailboxes.lock().insert(id.key(), Arc::downgrade(&mailbox));
         Id { id, mailbox, office: self.clone() }
+    }
+
+    fn drop_answered(&self) {
+        let answered: Vec<_> =
+            self.abandoned.lock().extract_if(.., |(_, id)| id.next_event().is_some()).collect();
+        drop(answered);
     }
 }
 
@@ -133,5 +147,6 @@ impl Source for Office {
                 mailbox.signal.iter().for_each(|signal| signal.notify());
             }
         }
+        self.drop_answered();
     }
 }

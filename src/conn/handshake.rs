@@ -1,7 +1,7 @@
 //! The exchange of hellos that opens a session.
 
 use super::session::{Session, Stage};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::message::{Greeting, Kind};
 use crate::qp::{Path, QpState, Receives};
 use crate::setup::Link;
@@ -84,7 +84,11 @@ impl Session {
         }
         match restarted {
             Ok(()) => self.send_hello(),
-            Err(cause) => self.fail(cause),
+            Err(cause) => self.fail(error!(
+                Lost,
+                "the peer was not ready in time, and this device cannot start over ({cause}); \
+                 raise options.retry_ms, or wait for the peer before connecting"
+            )),
         }
     }
 }

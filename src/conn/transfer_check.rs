@@ -35,6 +35,7 @@ impl Session {
                 )
             }
             Op::FetchAdd { ref at, offset, add } => {
+                self.endpoint.machine.port.device.check_fetch_add()?;
                 (Operation::FetchAdd(self.atomic_target(at, offset)?, add), Span::EMPTY)
             }
             Op::CompareSwap { ref at, offset, expected, desired } => (
@@ -45,10 +46,14 @@ impl Session {
     }
 
     #[inline(always)]
+    pub(super) fn serves_reads(&self) -> bool {
+        self.endpoint.machine.path.as_ref().is_some_and(|path| path.reads_out > 0)
+    }
+
+    #[inline(always)]
     fn check_reads(&self) -> Result<()> {
-        let served = self.endpoint.machine.path.as_ref().is_some_and(|path| path.reads_out > 0);
         ensure!(
-            served,
+            self.serves_reads(),
             NotSupported,
             "the peer serves no reads or atomics: it connected with no responder resources"
         );

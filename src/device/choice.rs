@@ -110,7 +110,11 @@ impl Selector {
 
     /// The same, and why it is that one.
     pub fn port_and_reason(&self, peer: Option<IpAddr>) -> Result<(Port, &'static str)> {
-        let mut ports = self.ports()?;
+        Ok(self.best_of(self.ports()?, peer))
+    }
+
+    /// The same among `ports`, of which there is at least one.
+    pub fn best_of(&self, mut ports: Vec<Port>, peer: Option<IpAddr>) -> (Port, &'static str) {
         let source = peer.filter(|_| ports.len() > 1).and_then(source_towards);
         let owner = source.filter(|source| !source.is_loopback()).and_then(|source| {
             let route = crate::cm::route_from(self.provider, source)?;
@@ -124,7 +128,7 @@ impl Selector {
             (None, 1) => "it is the only port that is up",
             (None, _) => "it is the first port that is up",
         };
-        Ok((ports.swap_remove(owner.unwrap_or(0)), reason))
+        (ports.swap_remove(owner.unwrap_or(0)), reason)
     }
 
     /// The port that rdma_cm has chosen, if it is allowed.

@@ -33,6 +33,8 @@ struct Routes {
     sinks: Mutex<HashMap<ObjectKey, Weak<dyn Sink>>>,
     /// Dropped when the device fails, as its descriptors then stay ready for ever.
     watches: Mutex<Option<Watches>>,
+    /// Held from reading an asynchronous event until its sinks have it.
+    reading: Mutex<()>,
 }
 
 impl Routes {
@@ -44,7 +46,8 @@ impl Routes {
 /// A device's two event channels, in the hub's set.
 pub struct Events {
     routes: Arc<Routes>,
-    _sources: [Arc<dyn Source>; 2],
+    /// The readers of asynchronous events, and of completion events.
+    sources: [Arc<dyn Source>; 2],
 }
 
 impl Events {
@@ -59,13 +62,18 @@ impl Events {
             hub.watch(channel.clone(), EventFlags::IN, Arc::downgrade(&sources[1]))?,
         );
         *routes.watches.lock() = Some(watches);
-        Ok(Self { routes, _sources: sources })
+        Ok(Self { routes, sources })
     }
 
     /// Sends the events of one object to `sink`, until the result is dropped or another sink takes over.
     pub fn route(&self, key: ObjectKey, sink: Weak<dyn Sink>) -> Route {
         self.routes.sinks.lock().insert(key, sink.clone());
         Route { routes: self.routes.clone(), key, sink }
+    }
+
+    /// Delivers the asynchronous events that have happened by now.
+    pub fn catch_up(&self) {
+        self.sources[0].ready();
     }
 
     pub fn is_fatal(&self) -> bool {
@@ -105,6 +113,7 @@ impl Source for Reader<CompletionChannel> {
 impl Source for Reader<Context> {
     fn ready(&self) {
         let routes = &self.1;
+        let _reading = routes.reading.lock();
         let address = |event| match event {
             AsyncEvent::Broken(key, reason) => (Vec::from_iter(routes.find(key)), Event::Broken(reason)),
             AsyncEvent::Drained(key) => (Vec::from_iter(routes.find(key)), Event::Drained(key)),

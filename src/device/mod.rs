@@ -5,6 +5,7 @@ mod diagnosis;
 mod events;
 mod info;
 mod port;
+mod quirks;
 pub mod survey;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub struct Device {
     pub events: Events,
     /// The smallest inline size that the device has refused, which verbs has no query for.
     pub refused_inline: AtomicU32,
+    breaks_fetch_add: bool,
     channel: Arc<CompletionChannel>,
 }
 
@@ -43,9 +45,11 @@ impl Device {
         }
         let context = provider.open(name).during("opening the device")?;
         let channel = CompletionChannel::new(&context).during("creating a completion channel")?;
+        let limits = context.query_device().during("querying the device")?;
         let device = Arc::new(Self {
             name: name.to_owned(),
-            limits: context.query_device().during("querying the device")?,
+            breaks_fetch_add: quirks::breaks_fetch_add(limits.vendor_id),
+            limits,
             events: Events::watch(&context, &channel)?,
             refused_inline: AtomicU32::new(u32::MAX),
             context,
@@ -76,6 +80,17 @@ impl Device {
     #[inline(always)]
     pub fn require(&self, present: bool, feature: &str) -> Result<()> {
         ensure!(present, NotSupported, "device {} does not support {feature}", self.name);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn check_fetch_add(&self) -> Result<()> {
+        ensure!(
+            !self.breaks_fetch_add,
+            NotSupported,
+            "on device {}, fetch-add adds the wrong number before rdma-core 47; upgrade that, or use compare-swap",
+            self.name
+        );
         Ok(())
     }
 

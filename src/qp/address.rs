@@ -81,10 +81,10 @@ impl Path {
                 (gid_index as u8, 255, traffic_class);
         }
         let (reads_in, reads_out) = port.device.read_depths();
-        let mtu = if peer.mtu == 0 { own.mtu } else { own.mtu.min(peer.mtu) };
+        let peer_mtu = Mtu::from_bytes(if peer.mtu == 0 { own.mtu } else { peer.mtu }.into())?;
         Ok(Self {
             route,
-            mtu: Mtu::from_bytes(mtu.into())?,
+            mtu: Mtu::from_bytes(own.mtu.into())?.min(peer_mtu),
             peer_qpn: peer.qpn,
             peer_psn: peer.psn & Self::NUMBER_MASK,
             own_psn: own.psn,

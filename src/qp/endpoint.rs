@@ -9,7 +9,7 @@ use once_cell::sync::OnceCell;
 use super::{Machine, Path, QpAddress, QpState, check_routable};
 use crate::device::{Event, Gid, LinkLayer, Port, Route, Sink};
 use crate::domain::DomainCore;
-use crate::error::{During, Result};
+use crate::error::{During, ErrorKind, Result};
 use crate::memory::{Slots, pinning_error};
 use crate::message::{Credits, Greeting, Header};
 use crate::options::Settings;
@@ -23,6 +23,12 @@ pub struct Alerts {
     pub broken: OnceCell<&'static str>,
     /// The queue pair has stopped taking buffers from its SRQ.
     pub drained: AtomicBool,
+}
+
+impl Alerts {
+    pub fn new(signal: &Arc<Signal>) -> Arc<Self> {
+        Arc::new(Self { signal: signal.clone(), broken: OnceCell::new(), drained: false.into() })
+    }
 }
 
 impl Sink for Alerts {
@@ -103,12 +109,12 @@ impl Endpoint {
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
         let cq = device.create_cq(send_depth + recv_depth)?;
         let inline = settings.inline_size.unwrap_or(u32::MAX).min(payload + header as u32);
-        let shape =
+        let mut shape =
             QpShape { kind, cq: &cq, srq: srq.as_ref().map(|srq| &srq.srq), send_depth, recv_depth, inline };
-        let qp = create_with_most_inline(&domain, shape)?;
+        let qp = create_as_granted(&domain, &mut shape)?;
+        let send_depth = shape.send_depth;
 
-        let alerts =
-            Arc::new(Alerts { signal: signal.clone(), broken: OnceCell::new(), drained: false.into() });
+        let alerts = Alerts::new(signal);
         let sink: Weak<Alerts> = Arc::downgrade(&alerts);
         let routes = [cq.key(), qp.key()].map(|key| device.events.route(key, sink.clone()));
         let receives = match srq {
@@ -205,6 +211,22 @@ impl Endpoint {
     }
 }
 
+/// A send queue this deep fits on any device that claims to take it. A deeper one may not, as some
+/// count their limit in blocks, of which a request takes several, the more the more goes inline.
+const SAFE_DEPTH: u32 = 512;
+
+/// Halves a deep send queue until the device agrees.
+fn create_as_granted(domain: &DomainCore, shape: &mut QpShape<'_>) -> Result<Arc<Qp>> {
+    loop {
+        match create_with_most_inline(domain, QpShape { ..*shape }) {
+            Err(cause) if shape.send_depth > SAFE_DEPTH && cause.kind() == ErrorKind::Invalid => {
+                shape.send_depth /= 2;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 /// Verbs has no query for the inline limit, so this steps down until the device agrees. Any failure
 /// may be that refusal, as some providers give it no errno.
 fn create_with_most_inline(domain: &DomainCore, mut shape: QpShape<'_>) -> Result<Arc<Qp>> {
@@ -220,6 +242,8 @@ fn create_with_most_inline(domain: &DomainCore, mut shape: QpShape<'_>) -> Resul
             continue;
         }
         match Qp::new(&domain.pd, &shape) {
+            // Then the depth may be what was refused.
+            Ok(qp) if shape.send_depth > SAFE_DEPTH => return Ok(qp),
             Ok(qp) => {
                 refused.fetch_min(too_large, Ordering::Relaxed);
                 return Ok(qp);

@@ -150,7 +150,9 @@ impl Machine {
     /// Adds what an errno means at this step.
     fn explain(&self, to: QpState, cause: Error) -> Error {
         let port = &self.port;
+        port.device.events.catch_up();
         match (to, cause.kind(), &self.path) {
+            _ if port.device.events.is_fatal() => error!(NoDevice, "{port} failed or was removed"),
             (QpState::Rtr, ErrorKind::TimedOut | ErrorKind::Unreachable, _) => {
                 error!(
                     Unreachable,

@@ -1,6 +1,6 @@
 //! Setup through rdma_cm, which finds the device and the path from IP addresses.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::conn::{Ends, Session};
 use crate::device::{GidChoice, LinkLayer, Port};
 use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
 use crate::options::Settings;
-use crate::qp::{Endpoint, Path, QpState, Receives};
+use crate::qp::{Endpoint, Path, QpState, Receives, halt};
 use crate::verbs::{CmEvent, CmId, CmOption, CmParams};
 use crate::wait::Signal;
 
@@ -55,24 +55,35 @@ pub fn with_loopback_replaced(ports: &[Port], addresses: Vec<SocketAddr>) -> Res
 }
 
 /// Moves a new queue pair to INIT, in the partition that rdma_cm has chosen.
-fn prepare(endpoint: &mut Endpoint, id: &CmId) -> Result<()> {
+pub(super) fn prepare(endpoint: &mut Endpoint, id: &CmId) -> Result<()> {
     let attributes =
         id.qp_attributes(ibv_qp_state::IBV_QPS_INIT).during("asking rdma_cm for the partition")?;
     endpoint.machine.pkey_index = attributes.pkey_index;
     endpoint.enter(QpState::Init)
 }
 
-fn params(endpoint: &Endpoint, private_data: Vec<u8>, (reads_in, reads_out): (u8, u8)) -> CmParams {
+pub(super) fn params(
+    endpoint: &Endpoint,
+    private_data: Vec<u8>,
+    (reads_in, reads_out): (u8, u8),
+) -> CmParams {
     let srq = matches!(endpoint.receives, Receives::Shared(_));
     CmParams { private_data, reads_in, reads_out, qp_number: endpoint.machine.qp.number, srq }
 }
 
 /// Walks to RTS with the read depths that both ends have, and on the framed wire the smaller MTU.
-fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer: &Offer) -> Result<Path> {
+pub(super) fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer: &Offer) -> Result<Path> {
     let port = &endpoint.machine.port;
     let mut path = Path::from_cm(id)?;
     let (reads_in, reads_out) = port.device.read_depths();
-    (path.reads_in, path.reads_out) = (reads_in.min(peer.reads_in), reads_out.min(peer.reads_out));
+    // iWARP's drivers disagree on which of the two is which, and have set the queue pair's already.
+    let served =
+        if port.link == LinkLayer::Iwarp { peer.reads_out.max(peer.reads_in) } else { peer.reads_out };
+    (path.reads_in, path.reads_out) = (reads_in.min(peer.reads_in), reads_out.min(served));
+    if endpoint.settings.xrc && endpoint.settings.traffic_class != 0 {
+        // An XRC id has resolved its route before it can be given an option.
+        path.route.grh.traffic_class = endpoint.settings.traffic_class;
+    }
     if !endpoint.settings.plain {
         path.mtu = path.mtu.min(port.mtu).min(endpoint.settings.mtu).min(offer.mtu);
     }
@@ -80,14 +91,14 @@ fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer: &Offer) -
 }
 
 /// An id whose peer has left is in a state that takes no answer.
-fn answer_failed(cause: std::io::Error) -> Error {
+pub(super) fn answer_failed(cause: std::io::Error) -> Error {
     match Error::from(cause) {
         cause if cause.kind() == ErrorKind::Invalid => error!(Refused, "the peer hung up during the setup"),
         cause => cause.during("answering the peer"),
     }
 }
 
-fn ends(id: &CmId) -> Ends {
+pub(super) fn ends(id: &CmId) -> Ends {
     let route = id.route();
     Ends { address: route.peer.map(canonical), gid: route.peer_gid, own_gid: route.local_gid }
 }
@@ -100,6 +111,19 @@ pub struct CmCall {
     settings: Arc<Settings>,
     signal: Arc<Signal>,
     peer: SocketAddr,
+}
+
+impl Drop for CmCall {
+    /// On iWARP, destroying an id whose request is unanswered blocks until the driver gives up.
+    fn drop(&mut self) {
+        if let Some(endpoint) =
+            self.endpoint.take_if(|endpoint| endpoint.machine.port.link == LinkLayer::Iwarp)
+            && let Some(id) = self.id.take()
+        {
+            halt(&endpoint.machine.qp);
+            id.drop_when_answered(endpoint);
+        }
+    }
 }
 
 impl CmCall {
@@ -168,7 +192,11 @@ impl Call<Box<Session>> for CmCall {
                 (RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     id.resolve_route(RESOLVE_LIMIT).map_err(|cause| self.unreachable(cause.into()))?;
                 }
-                (RDMA_CM_EVENT_ROUTE_RESOLVED, _) => self.request(&id)?,
+                (RDMA_CM_EVENT_ROUTE_RESOLVED, _) => match self.request(&id) {
+                    // Soft-iWARP makes its TCP connection within the call.
+                    Err(cause) if cause.kind() == ErrorKind::Refused => return Ok(Progress::NobodyListens),
+                    sent => sent?,
+                },
                 (RDMA_CM_EVENT_CONNECT_RESPONSE | RDMA_CM_EVENT_ESTABLISHED, _) => {
                     return self.finish(id, &event).map(Progress::Done);
                 }
@@ -205,123 +233,9 @@ fn source_on_named_device(settings: &Settings, peer: IpAddr) -> Result<Option<Ip
     Ok(source.filter(|source| addresses.contains(source) && source.is_ipv4() == peer.is_ipv4()))
 }
 
-fn set_traffic_class(id: &CmId, settings: &Settings) -> Result<()> {
+pub(super) fn set_traffic_class(id: &CmId, settings: &Settings) -> Result<()> {
     if settings.traffic_class == 0 {
         return Ok(());
     }
     id.set(CmOption::TrafficClass(settings.traffic_class)).during("setting the traffic class")
-}
-
-/// The listener's side.
-pub struct CmGate {
-    id: cm::Id,
-    /// It was asked for loopback and had to take every address, so it turns other hosts away itself.
-    only_this_machine: bool,
-}
-
-impl CmGate {
-    pub fn open(
-        settings: &Settings,
-        ports: &[Port],
-        mut address: SocketAddr,
-        signal: &Arc<Signal>,
-    ) -> Result<Self> {
-        const BACKLOG: u16 = 1024;
-        let only_this_machine =
-            address.ip().is_loopback() && ports.iter().any(|port| port.link == LinkLayer::Roce);
-        if only_this_machine {
-            address.set_ip(if address.is_ipv4() {
-                Ipv4Addr::UNSPECIFIED.into()
-            } else {
-                Ipv6Addr::UNSPECIFIED.into()
-            });
-        }
-        let id = cm::Id::new(settings.selector.provider, signal, |channel| {
-            if settings.xrc {
-                return CmId::new_xrc(channel, Some(address), None);
-            }
-            let id = CmId::new(channel)?;
-            id.set(CmOption::DualStack)?;
-            id.bind(address).map(|()| id)
-        });
-        let id = id.map_err(|cause| match cause.kind() {
-            ErrorKind::Unreachable => {
-                error!(Unreachable, "no RDMA device has the address {} ({cause})", address.ip())
-            }
-            _ => cause,
-        })?;
-        set_traffic_class(&id, settings)?;
-        id.listen(BACKLOG)?;
-        Ok(Self { id, only_this_machine })
-    }
-
-    pub fn port(&self) -> Result<u16> {
-        self.id
-            .route()
-            .local
-            .map(|local| local.port())
-            .ok_or_else(|| error!(Internal, "rdma_cm bound no address"))
-    }
-
-    pub fn next(&mut self) -> Result<Option<CmRequest>> {
-        while let Some((event, request)) = self.id.next_event() {
-            ensure!(
-                event.kind != RDMA_CM_EVENT_DEVICE_REMOVAL,
-                NoDevice,
-                "the listener's device was removed"
-            );
-            if let Some(id) = request {
-                return Ok(Some(CmRequest {
-                    id,
-                    params: event.params,
-                    only_this_machine: self.only_this_machine,
-                }));
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// A connect request, until it is answered.
-pub struct CmRequest {
-    pub id: cm::Id,
-    params: CmParams,
-    only_this_machine: bool,
-}
-
-impl CmRequest {
-    pub fn peer(&self) -> Option<SocketAddr> {
-        ends(&self.id).address
-    }
-
-    /// The port to answer on and the caller's offer, or why it must be refused.
-    pub fn read(&self, settings: &Settings) -> Result<(Port, Offer)> {
-        let route = self.id.route();
-        ensure!(self.id.next_event().is_none(), Refused, "the caller has given up");
-        // The GIDs are where the packets really go; the IP addresses are only the caller's word.
-        ensure!(
-            !self.only_this_machine || route.peer_gid == route.local_gid,
-            Refused,
-            "it serves only its own machine"
-        );
-        Ok((
-            settings.selector.admit(&route)?,
-            Offer::decode(settings, Step::Connect, &self.params.private_data)?,
-        ))
-    }
-
-    /// Readies the queue pair and answers. After a failure the caller can still be refused.
-    pub fn answer(&self, endpoint: &mut Endpoint, own: &Offer, theirs: &Offer) -> Result<Ends> {
-        self.id.attach(&endpoint.alerts.signal);
-        prepare(endpoint, &self.id)?;
-        let path = connect(endpoint, &self.id, &self.params, theirs)?;
-        let params =
-            params(endpoint, own.encode(&endpoint.settings, Step::Accept), (path.reads_in, path.reads_out));
-        self.id.accept(&params).map_err(answer_failed)?;
-        Ok(ends(&self.id))
-    }
-
-    pub fn reject(self, private_data: &[u8]) -> Result<()> {
-        self.id.reject(private_data).during("rejecting")
-    }
 }

@@ -3,10 +3,10 @@
 use parking_lot::Mutex;
 
 use super::Link;
+use super::connect::port_for_exchange;
 use crate::Domain;
 use crate::conn::{Conn, Ends, Peer, Session};
 use crate::device::Gid;
-use crate::domain::DomainCore;
 use crate::error::{Result, ensure, error};
 use crate::options::{Options, Settings};
 use crate::qp::{Endpoint, Path, QpAddress, QpState};
@@ -34,8 +34,8 @@ impl QueuePair {
             "XRC needs a connector and a listener, not a queue pair made by hand"
         );
         ensure!(settings.private_data.is_empty(), Invalid, "private data needs a connector and a listener");
-        let domain = settings.domain.clone().map_or_else(|| DomainCore::towards(&settings, None), Ok)?;
-        let port = settings.selector.port_towards(domain.host)?;
+        let port = port_for_exchange(&settings, settings.domain.as_ref().and_then(|domain| domain.host))?;
+        let domain = settings.domain_on(&port)?;
         let mut endpoint = Endpoint::new(&settings, domain.clone(), port, QpKind::Reliable, &Signal::new()?)?;
         let (address, gid) = endpoint.choose_address(domain.host)?;
         let state = Mutex::new(Some((endpoint, address)));

@@ -7,7 +7,7 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::Link;
-use super::connect::{connector_endpoint, own_offer};
+use super::connect::{connector_endpoint, own_offer, port_for_exchange};
 use super::dialer::{Call, Progress};
 use super::offer::{ACCEPT_ROOM, Offer, Step, decode_refusal};
 use super::records::Swap;
@@ -88,7 +88,7 @@ pub struct TcpCall {
 impl TcpCall {
     pub fn start(settings: &Arc<Settings>, signal: &Arc<Signal>, peer: SocketAddr) -> Result<Self> {
         let mut endpoint =
-            connector_endpoint(settings, settings.selector.port_towards(Some(peer.ip()))?, signal)?;
+            connector_endpoint(settings, port_for_exchange(settings, Some(peer.ip()))?, signal)?;
         let (address, gid) = endpoint.choose_address(Some(peer.ip()))?;
         let offer = own_offer(&endpoint, &settings.private_data)?.encode(settings, Step::Connect);
         let record = Record::new(settings, Some(&address), &offer);
@@ -126,7 +126,7 @@ impl TcpRequest {
     pub fn read(&mut self, settings: &Settings) -> Result<(Port, Offer)> {
         let (peer, offer) = Record::read(settings, Step::Connect, &self.swap.incoming)?;
         self.peer = peer;
-        Ok((settings.selector.port_towards(Some(self.swap.peer.ip()))?, offer))
+        Ok((port_for_exchange(settings, Some(self.swap.peer.ip()))?, offer))
     }
 
     /// Readies the queue pair and answers. After a failure the caller can still be refused.

@@ -1,5 +1,6 @@
 //! The connector's entry, and what its two setups share.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use super::offer::{Offer, Step};
 use crate::address::Address;
 use crate::conn::{Conn, Core, Phase};
 use crate::device::Port;
-use crate::error::{During, Result};
+use crate::error::{During, ErrorKind, Result};
 use crate::options::{Options, Settings, Setup};
 use crate::qp::{Endpoint, Receives, check_routable};
 use crate::verbs::QpKind;
@@ -52,19 +53,30 @@ impl Conn {
 pub fn checked(options: &Options, step: Step) -> Result<(Arc<Settings>, Vec<Port>)> {
     let settings = Settings::new(options)?;
     Offer::check_len(&settings, step, settings.private_data.len())?;
-    let ports = settings.selector.ports()?;
+    let ports = suitable_ports(&settings, settings.setup)?;
+    Ok((settings, ports))
+}
+
+/// The port for a queue pair whose address is exchanged outside rdma_cm.
+pub fn port_for_exchange(settings: &Settings, peer: Option<IpAddr>) -> Result<Port> {
+    Ok(settings.selector.best_of(suitable_ports(settings, Setup::Tcp)?, peer).0)
+}
+
+/// The allowed ports that can do what the settings ask. If there is none, gives the last one's reason.
+fn suitable_ports(settings: &Settings, setup: Setup) -> Result<Vec<Port>> {
     let suits = |port: &Port| {
         port.device.require(!settings.xrc || port.device.has_xrc(), "XRC")?;
-        match settings.setup {
-            Setup::Cm => by_cm::check_options(&settings),
+        match setup {
+            Setup::Cm => by_cm::check_options(settings),
             Setup::Tcp => check_routable(port).and_then(|()| {
                 port.choose_gid(settings.gid, None)?;
                 port.choose_pkey_index(settings.pkey).map(drop)
             }),
         }
     };
-    ports.iter().map(suits).reduce(Result::or).transpose()?;
-    Ok((settings, ports))
+    let (mut ports, mut refusal) = (settings.selector.ports()?, None);
+    ports.retain(|port| suits(port).map_err(|cause| refusal = Some(cause)).is_ok());
+    refusal.filter(|cause| ports.is_empty() || cause.kind() == ErrorKind::NoMemory).map_or(Ok(ports), Err)
 }
 
 pub fn connector_endpoint(settings: &Arc<Settings>, port: Port, signal: &Arc<Signal>) -> Result<Endpoint> {

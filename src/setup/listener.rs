@@ -7,17 +7,19 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::by_cm::CmGate;
 use super::by_tcp::{Record, TcpRequest};
+use super::cm_gate::CmGate;
 use super::connect::checked;
 use super::offer::Step;
 use super::records::Gate;
 use super::request::{Caller, Request};
 use crate::address::Address;
 use crate::conn::Conn;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::device::{Device, Port, Route};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::options::{Options, Settings, Setup};
 use crate::poller::{Events, Member};
+use crate::qp::Alerts;
 use crate::verbs::ThisProcess;
 use crate::wait::{self, Attempt, Effort, Signal, Timeout, earliest};
 
@@ -37,6 +39,7 @@ pub struct ListenerCore {
 
 struct State {
     entrance: Entrance,
+    devices: Devices,
     /// What a poller has found, for the next call to take.
     request: Option<Result<Request>>,
     established: Option<Conn>,
@@ -46,6 +49,31 @@ struct State {
 enum Entrance {
     Cm(CmGate),
     Tcp(Gate),
+}
+
+/// The devices that a listener can answer on. The failure of any wakes it.
+struct Devices {
+    watched: Vec<(Arc<Device>, Route)>,
+    _alerts: Arc<Alerts>,
+}
+
+impl Devices {
+    fn watch(ports: &[Port], signal: &Arc<Signal>) -> Self {
+        let alerts = Alerts::new(signal);
+        // No verbs object has this address, so only what concerns a whole device comes.
+        let (key, sink) = (Arc::as_ptr(&alerts).addr(), Arc::downgrade(&alerts));
+        let watch = |port: &Port| (port.device.clone(), port.device.events.route(key, sink.clone()));
+        Self { watched: ports.iter().map(watch).collect(), _alerts: alerts }
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            self.watched.iter().any(|(device, _)| !device.events.is_fatal()),
+            NoDevice,
+            "the listener's device failed or was removed; listen again once it is back"
+        );
+        Ok(())
+    }
 }
 
 impl Listener {
@@ -63,8 +91,8 @@ impl Listener {
             Entrance::Cm(gate) => gate.port(),
             Entrance::Tcp(gate) => gate.port(),
         }?;
-        let state =
-            Mutex::new(State { entrance, request: None, established: None, handshakes: VecDeque::new() });
+        let (devices, handshakes) = (Devices::watch(&ports, &signal), VecDeque::new());
+        let state = Mutex::new(State { entrance, devices, request: None, established: None, handshakes });
         Ok(Self(ThisProcess::new(Arc::new(ListenerCore { signal, settings, port, state }))))
     }
 
@@ -180,6 +208,7 @@ impl State {
     }
 
     fn next_request(&mut self, settings: &Arc<Settings>, now: Instant) -> Result<Option<Request>> {
+        self.devices.check()?;
         while self.request.is_none() {
             let caller = match &mut self.entrance {
                 Entrance::Cm(gate) => gate.next()?.map(Caller::Cm),

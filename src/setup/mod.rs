@@ -3,6 +3,7 @@
 mod by_cm;
 mod by_hand;
 mod by_tcp;
+mod cm_gate;
 mod connect;
 mod dialer;
 mod exchange;

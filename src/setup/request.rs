@@ -7,13 +7,13 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::Link;
-use super::by_cm::CmRequest;
 use super::by_tcp::TcpRequest;
+use super::cm_gate::CmRequest;
 use super::connect::own_offer;
 use super::offer::{Offer, Step, encode_refusal};
 use crate::Domain;
 use crate::conn::{Conn, Ends, Session};
-use crate::device::Port;
+use crate::device::{LinkLayer, Port};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::options::Settings;
 use crate::qp::Endpoint;
@@ -154,6 +154,9 @@ impl Request {
 
 impl Pending {
     fn refuse(&self, reason: &str) {
+        // On iWARP a rejection without private data looks like a port where nothing listens yet.
+        let needs_reason = self.settings.plain && self.port.link == LinkLayer::Iwarp;
+        let reason = if reason.is_empty() && needs_reason { "no reason is given" } else { reason };
         if let Some(caller) = self.caller.lock().take() {
             caller.refuse(&self.settings, &Error::new(ErrorKind::Refused, reason.to_owned()));
         }

@@ -122,7 +122,7 @@ impl SharedQueue {
         ensure!(
             buffers <= left,
             NoMemory,
-            "on iWARP each connection needs {buffers} of the SRQ's buffers; raise its recv_depth"
+            "on iWARP each connection needs {buffers} of the SRQ's buffers; raise its recv_depth, or lower the connections'"
         );
         state.promised += buffers;
         Ok(Share(self.clone(), buffers))

@@ -50,11 +50,17 @@ pub struct CmRoute {
     pub peer_gid: Ipv6Addr,
 }
 
+/// The GID that the packets of a global route go to.
+pub fn destination_gid(route: &ibv_ah_attr) -> Ipv6Addr {
+    // SAFETY: both views of the union are plain bytes.
+    unsafe { route.grh.dgid.raw }.into()
+}
+
 /// An option of an id.
 pub enum CmOption {
     TrafficClass(u8),
-    /// An IPv6 wildcard takes IPv4 too, whatever the system's default.
-    DualStack,
+    /// Whether an IPv6 wildcard takes IPv4 too, whatever the system's default.
+    DualStack(bool),
 }
 
 impl CmChannel {
@@ -171,7 +177,7 @@ impl CmId {
         const AFONLY: c_int = 2;
         let (name, mut value) = match option {
             CmOption::TrafficClass(class) => (TOS, vec![class]),
-            CmOption::DualStack => (AFONLY, vec![0; size_of::<c_int>()]),
+            CmOption::DualStack(both) => (AFONLY, c_int::from(!both).to_ne_bytes().to_vec()),
         };
         let set = self.channel.provider.rdma_set_option;
         // SAFETY: a live id, and a value of the length given.

@@ -17,7 +17,7 @@ mod work;
 use std::io;
 use std::ptr::NonNull;
 
-pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute};
+pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute, destination_gid};
 pub use context::{AsyncEvent, Context};
 pub use cq::{Completion, CompletionChannel, Completions, Cq, Status, Upcoming};
 pub use fork::{Pass, PerProcess, ThisProcess, keep_from_children};

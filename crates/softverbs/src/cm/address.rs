@@ -97,7 +97,9 @@ impl Engine {
 
     /// Takes a port for an id. False if it is in use.
     fn claim_port(&mut self, id: Id, address: SocketAddr) -> Result<bool> {
-        let both_families = address.ip() == Ipv6Addr::UNSPECIFIED && !self.cm.ids[id].options.one_family;
+        // Some iWARP drivers listen in one family, whatever the option says.
+        let one_family = self.cm.ids[id].options.one_family || self.device_of_id(id).is_iwarp();
+        let both_families = address.ip() == Ipv6Addr::UNSPECIFIED && !one_family;
         for ip in [address.ip()].into_iter().chain(both_families.then_some(Ipv4Addr::UNSPECIFIED.into())) {
             let name = port_name(self.cm.ids[id].raw.ps, ip, address.port());
             let Some(claim) = self.nic.fabric.claim(&name).inspect_err(|_| self.release_ports(id))? else {

@@ -8,6 +8,7 @@ use rdma_sys::rdma_cm_event_type::*;
 use super::State;
 use super::address::port_name;
 use super::message::{self, BY_CONSUMER, Message, NO_LISTENER};
+use crate::device::device_at;
 use crate::engine::Engine;
 use crate::fabric::LinkId;
 use crate::fabric::wire::QPN_MASK;
@@ -46,7 +47,10 @@ impl Engine {
     fn on_connect_request(&mut self, link: LinkId, request: &Message) -> Result<(), Box<Message>> {
         let to = SocketAddr::from(request.destination);
         let serves = |bound: SocketAddr| {
-            bound.ip().is_unspecified() || bound.ip().to_canonical() == to.ip().to_canonical()
+            let ip = bound.ip().to_canonical();
+            // The kernel takes a loopback address for a wildcard here. iWARP listens by TCP's rules.
+            let is_loopback = ip.is_loopback() && device_at(ip).is_none() && !self.nic.devices[0].is_iwarp();
+            ip.is_unspecified() || is_loopback || ip == to.ip().to_canonical()
         };
         let listener = self.cm.listeners.get(&port_name(request.port_space, to.ip(), to.port())).copied();
         let listener = listener.filter(|&id| self.cm.ids[id].local.is_some_and(serves));

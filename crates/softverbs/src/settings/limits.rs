@@ -32,6 +32,8 @@ limits! {
     "mtu" mtu: u32 = mtu;
     /// The most bytes of inline data
     "inline" inline: u32 = within(0..=1 << 20);
+    /// The most scatter-gather entries that inline data may come from
+    "inline-sge" inline_sge: u32 = within(1..=32);
     /// The most bytes in one work request
     "message" message: u32 = within(1..=1 << 31);
     /// The most reads and atomics in flight on a queue pair
@@ -67,6 +69,7 @@ impl Limits {
         let generous = Self {
             mtu: 4096,
             inline: 1 << 20,
+            inline_sge: 32,
             message: 1 << 31,
             read_depth: 128,
             locked_memory: u64::MAX,
