@@ -207,6 +207,9 @@ typedef struct rdk_options {
     int64_t backlog_limit;
     /// The largest framed message that this end takes: 8 GiB, or `RDK_OFF` for 16 TiB.
     int64_t max_message;
+    /// The most bytes that the whole process keeps of unfinished messages that no call is reading.
+    /// Past it, the connection that keeps the most is lost: 10 GiB, or `RDK_OFF`.
+    int64_t gather_limit;
     /// The payload of one receive buffer, and so the largest plain message: 16 KiB.
     int buffer_size;
     /// Receive buffers: 32 for a connection, 256 for an SRQ.
@@ -230,7 +233,7 @@ typedef struct rdk_options {
     /// The traffic class, up to 255; on RoCE v2, the IP header's DSCP and ECN byte.
     int traffic_class;
     /// Room to grow. It must be zero.
-    uint8_t reserved[132];
+    uint8_t reserved[124];
 } rdk_options;
 
 /// Names a region to a peer. Send it as bytes: it reads the same on any byte order.

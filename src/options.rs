@@ -51,6 +51,9 @@ pub struct Options {
     pub backlog_limit: usize,
     /// The largest framed message that this end takes. The sender learns it, and refuses larger ones.
     pub max_message: u64,
+    /// The most bytes that all of the process's connections keep of unfinished messages that no call
+    /// is reading. Past it, the connection that keeps the most is lost.
+    pub gather_limit: usize,
     /// Bounds a connect, retries included, and each handshake of a listener.
     pub connect_timeout: Timeout,
     /// Bounds the flush in a close.
@@ -89,6 +92,7 @@ impl Default for Options {
             inline_size: None,
             backlog_limit: 64 << 20,
             max_message: 8 << 30,
+            gather_limit: usize::try_from(10_u64 << 30).unwrap_or(usize::MAX / 4),
             connect_timeout: Duration::from_secs(10).into(),
             close_timeout: Duration::from_secs(5).into(),
             keepalive: Some(KEEPALIVE),

@@ -46,6 +46,9 @@ pub struct rdk_options {
     pub backlog_limit: i64,
     /// The largest framed message that this end takes: 8 GiB, or `RDK_OFF` for 16 TiB.
     pub max_message: i64,
+    /// The most bytes that the whole process keeps of unfinished messages that no call is reading.
+    /// Past it, the connection that keeps the most is lost: 10 GiB, or `RDK_OFF`.
+    pub gather_limit: i64,
     /// The payload of one receive buffer, and so the largest plain message: 16 KiB.
     pub buffer_size: c_int,
     /// Receive buffers: 32 for a connection, 256 for an SRQ.
@@ -69,7 +72,7 @@ pub struct rdk_options {
     /// The traffic class, up to 255; on RoCE v2, the IP header's DSCP and ECN byte.
     pub traffic_class: c_int,
     /// Room to grow. It must be zero.
-    pub reserved: [u8; 132],
+    pub reserved: [u8; 124],
 }
 
 /// An option where zero is the default, which gives `None`, and `RDK_OFF` means `off` if there is one.
@@ -132,6 +135,8 @@ pub(super) unsafe fn read(options: *const rdk_options) -> Result<Options> {
             .unwrap_or(defaults.backlog_limit),
         max_message: number("max_message", given.max_message, Some(u64::MAX))?
             .unwrap_or(defaults.max_message),
+        gather_limit: number("gather_limit", given.gather_limit, Some(usize::MAX))?
+            .unwrap_or(defaults.gather_limit),
         connect_timeout: limit("connect_timeout_ms", given.connect_timeout_ms)?
             .unwrap_or(defaults.connect_timeout),
         close_timeout: limit("close_timeout_ms", given.close_timeout_ms)?.unwrap_or(defaults.close_timeout),

@@ -1,19 +1,61 @@
 //! Flushing, and closing in good order.
+//!
+//! On iWARP a send or write completes once TCP has taken it, which says nothing of the peer. A
+//! read is answered only after all that came before it, so there an empty one serves as a receipt.
+
+use std::time::Instant;
 
 use super::lifecycle::LINGER;
 use super::session::{Session, Stage};
 use crate::error::{ErrorKind, Result, error};
+use crate::memory::Span;
 use crate::message::{Header, Kind};
+use crate::verbs::{Operation, Target};
 use crate::wait::earliest;
-use std::time::Instant;
+
+/// The counts of requests up to the last receipt, and up to the one before it, which has come.
+#[derive(Default)]
+pub struct Receipts {
+    last: u64,
+    previous: u64,
+}
 
 impl Session {
+    /// Whether only a receipt tells what has arrived. The plain wire may not ask for one.
+    pub(super) fn needs_receipts(&self) -> bool {
+        self.is_iwarp() && self.framed && self.serves_reads()
+    }
+
+    /// Posts an empty read, if none is under way and there is room.
+    pub(super) fn ask_for_receipt(&mut self) {
+        // No key is checked for an empty read, but zero is a reserved one on iWARP.
+        let read = Operation::Read(Target { address: 0, rkey: 1 });
+        let last = self.ending.receipts.last;
+        if self.sends.succeeded >= last && self.sends.is_ready(read) && self.ending.may_send() {
+            self.sends.stage_direct(read, Span::EMPTY.gather(0));
+            self.sends.want_completion();
+            self.ending.receipts = Receipts { last: self.sends.staged, previous: last };
+            // A failure has ended the connection, which the caller finds next.
+            let _ = self.ring();
+        }
+    }
+
+    /// Whether the peer's device is known to hold every frame, and every write that has completed.
+    fn is_delivered(&self) -> bool {
+        let (frames_until, succeeded) = (self.sending.data_until, self.sends.succeeded);
+        let (arrived, writes_until) = match self.ending.receipts {
+            _ if !self.needs_receipts() => (succeeded, 0),
+            Receipts { last, .. } if succeeded >= last => (last, self.transfers.written_until),
+            Receipts { previous, .. } => (previous, self.transfers.written_until),
+        };
+        let has_frames = self.ending.peer_received == Some(self.sending.frames & Header::MAX_VALUE);
+        arrived.max(if has_frames { frames_until } else { 0 }) >= frames_until.max(writes_until)
+    }
+
     /// Whether the peer's device holds all that was sent. Fails if it never will.
     pub(super) fn try_flush(&mut self) -> Result<bool> {
-        let (frames, until) = (self.sending.frames, self.sending.data_until);
-        let confirmed =
-            self.sends.succeeded >= until || self.ending.peer_received == Some(frames & Header::MAX_VALUE);
-        if confirmed && !self.transfers.is_busy() && !self.transfers.has_failed {
+        let is_delivered = self.is_delivered();
+        if is_delivered && !self.transfers.is_busy() && !self.transfers.has_failed {
             return Ok(true);
         }
         if self.end.is_some() {
@@ -25,8 +67,12 @@ impl Session {
                 Ok(false)
             };
         }
-        // Only framed sends go unsignalled, and a framed peer takes an empty write.
-        if !self.sends.will_confirm(until) && self.sends.has_room(1, 0) {
+        if self.needs_receipts() {
+            if !is_delivered && !self.transfers.has_unposted() {
+                self.ask_for_receipt();
+            }
+        } else if !self.sends.will_confirm(self.sending.data_until) && self.sends.has_room(1, 0) {
+            // Only framed sends go unsignalled, and a framed peer takes an empty write.
             self.sends.want_completion();
             self.send_probe();
         }
@@ -54,14 +100,25 @@ impl Session {
             self.ending.close_by = earliest(self.ending.close_by, Some(Instant::now() + LINGER));
         }
         if self.framed && self.ending.goodbye.is_none() && !self.transfers.has_unposted() {
+            // The peer may answer a goodbye by hanging up, so the receipt comes first.
+            if self.needs_receipts() && !self.is_delivered() {
+                return self.ask_for_receipt();
+            }
             self.sends.want_completion();
             if self.send_control(Kind::Close, self.frames_received & Header::MAX_VALUE, &[]) {
                 self.ending.goodbye = Some(self.sends.staged);
             }
         }
         let last = if self.framed { self.ending.goodbye } else { Some(self.sends.staged) };
-        if !self.transfers.is_busy() && last.is_some_and(|last| self.sends.completed >= last) {
+        if self.transfers.is_busy() || last.is_none_or(|last| self.sends.completed < last) {
+            return;
+        }
+        if !self.is_iwarp() {
             self.stop(error!(Closed, "the connection is closed"));
+        } else if !std::mem::replace(&mut self.ending.is_leaving, true) {
+            // Stopping the queue pair would reset its TCP connection, and lose what that still
+            // holds. A disconnect delivers it, and the link then goes down.
+            self.link.hang_up();
         }
     }
 

@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use rdma_sys::ibv_wc_status;
 
+use super::closing::Receipts;
 use super::session::{Session, Stage};
 use crate::error::{Error, ErrorKind, error};
+use crate::memory::Claim;
 use crate::options::Settings;
 use crate::qp::{QpState, halt};
 use crate::setup::Link;
@@ -17,6 +19,7 @@ use crate::wait::earliest;
 pub const LINGER: Duration = Duration::from_millis(25);
 /// How long a device may take to flush a stopped queue pair before it is reset instead.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+const GONE: &str = "the peer is gone: it crashed, or exited without closing";
 
 #[derive(Default)]
 pub struct Ending {
@@ -31,6 +34,11 @@ pub struct Ending {
     /// The count of requests up to our close frame.
     pub goodbye: Option<u64>,
     pub close_by: Option<Instant>,
+    pub receipts: Receipts,
+    /// This end has disconnected, and waits for the link to go down.
+    pub is_leaving: bool,
+    /// What its unfinished message holds of the process's gather limit.
+    gathered: Claim,
     /// The first hello found the peer's queue pair not ready.
     pub must_redial: bool,
     pub owes_hello: bool,
@@ -51,6 +59,8 @@ pub struct Timers {
     /// Whether anything has come from the peer since the clock was last read.
     pub heard: bool,
     next_probe: Option<Instant>,
+    /// When a probe that the device does not time is overdue, and the requests completed before it.
+    answer_by: Option<(Instant, u64)>,
     pub greet_by: Option<Instant>,
     probe_after: Option<Duration>,
 }
@@ -58,7 +68,8 @@ pub struct Timers {
 impl Timers {
     pub fn new(settings: &Settings, now: Instant) -> Self {
         let probe_after = settings.keepalive.filter(|_| !settings.plain).map(|bound| bound / 2);
-        Self { heard: false, next_probe: None, greet_by: settings.connect_timeout.deadline(now), probe_after }
+        let greet_by = settings.connect_timeout.deadline(now);
+        Self { heard: false, next_probe: None, answer_by: None, greet_by, probe_after }
     }
 }
 
@@ -87,17 +98,34 @@ impl Session {
         if now < limit && is_curious && self.sends.awaits_completion() {
             return Some(limit);
         }
-        self.stop(self.disconnect_error("the peer is gone: it crashed, or exited without closing"));
+        self.stop(self.disconnect_error(GONE));
         None
     }
 
     /// The plain wire cannot tell a crash from a close.
     fn disconnect_error(&self, cause: &str) -> Error {
         match (self.stage, self.framed) {
+            _ if self.ending.is_leaving => error!(Closed, "the connection is closed"),
             (Stage::Greeting, _) => error!(Refused, "the peer hung up during the handshake"),
             (_, true) => error!(Lost, "{cause}"),
             (_, false) => error!(Closed, "the peer has disconnected"),
         }
+    }
+
+    /// Why the device has stopped the queue pair. The event that tells may not have been read yet.
+    fn flush_error(&self) -> Error {
+        self.endpoint.machine.port.device.events.catch_up();
+        match self.endpoint.alerts.broken.get() {
+            Some(reason) => error!(Lost, "{reason}"),
+            // There the end of the TCP connection stops it, before rdma_cm says so.
+            None if self.is_iwarp() => self.disconnect_error(GONE),
+            None => self
+                .disconnect_error("the device stopped the queue pair, after a bad request or a disconnect"),
+        }
+    }
+
+    fn silence_error(&self) -> Error {
+        self.disconnect_error(&format!("the peer no longer answers {}", self.describe_path()))
     }
 
     #[cold]
@@ -122,13 +150,8 @@ impl Session {
                     "setup worked, but no RDMA traffic passes {ends}; check the fabric and its firewall"
                 )
             }
-            IBV_WC_RETRY_EXC_ERR => self.disconnect_error(&format!("the peer no longer answers {ends}")),
-            IBV_WC_WR_FLUSH_ERR => match self.endpoint.alerts.broken.get() {
-                Some(reason) => error!(Lost, "{reason}"),
-                None => self.disconnect_error(
-                    "the device stopped the queue pair, after a bad request or a disconnect",
-                ),
-            },
+            IBV_WC_RETRY_EXC_ERR => self.silence_error(),
+            IBV_WC_WR_FLUSH_ERR => self.flush_error(),
             IBV_WC_REM_ACCESS_ERR => {
                 error!(
                     Access,
@@ -202,6 +225,7 @@ impl Session {
         self.record_end(cause);
         self.ending.takes_frames = false;
         self.inbox.drop_unfinished();
+        self.ending.gathered = Claim::default();
         self.link.hang_up();
         self.signal().notify();
     }
@@ -241,9 +265,13 @@ impl Session {
             return self.await_flush(halted + FLUSH_PATIENCE, now);
         }
         self.keep_receiving();
+        self.limit_gathering();
         let timer = match self.stage {
             Stage::Greeting => self.timers.greet_by,
-            Stage::Open => return earliest(hang_up, self.keep_alive(now)),
+            Stage::Open => {
+                let next_probe = self.keep_alive(now);
+                return earliest(earliest(hang_up, next_probe), self.await_answer(now));
+            }
             Stage::Closing => self.ending.close_by,
         };
         if timer.is_some_and(|timer| now >= timer) {
@@ -253,6 +281,17 @@ impl Session {
             });
         }
         earliest(hang_up, timer)
+    }
+
+    /// Ends the connection if its unfinished message is the one that the process has no room for.
+    pub(super) fn limit_gathering(&mut self) {
+        let is_gathering = self.inbox.is_arriving() && !self.inbox.has_message();
+        let bytes = if is_gathering { self.inbox.backlog() } else { 0 };
+        let (limit, signal) = (self.endpoint.settings.gather_limit, &self.endpoint.alerts.signal);
+        if let Err(cause) = self.ending.gathered.hold(bytes, limit, signal) {
+            self.ending.takes_frames = false;
+            self.fail(cause);
+        }
     }
 
     /// A broken device may never flush. After a reset it no longer touches memory all the same.
@@ -271,6 +310,7 @@ impl Session {
     }
 
     /// Probes a silent peer with an empty write, which fails if its device does not acknowledge.
+    /// On iWARP that would succeed without the peer, so the probe is a receipt.
     fn keep_alive(&mut self, now: Instant) -> Option<Instant> {
         let interval = self.timers.probe_after?;
         let was_heard = std::mem::take(&mut self.timers.heard);
@@ -279,12 +319,28 @@ impl Session {
         }
         if !was_heard && self.timers.next_probe.is_some() {
             // A full queue is a probe too.
-            self.send_probe();
+            if self.needs_receipts() {
+                self.ask_for_receipt();
+                let limit = now.checked_add(self.endpoint.settings.retry_time());
+                self.timers.answer_by = self.timers.answer_by.or(limit.zip(Some(self.sends.completed)));
+            } else {
+                self.send_probe();
+            }
             self.counters.probes += 1;
         }
         // On a grid, so that a thousand idle connections wake their poller a few times, not a thousand.
         self.timers.next_probe =
             now.checked_add(interval).map(|next| self.signal().hub.align(next, interval / 4));
         self.timers.next_probe
+    }
+
+    /// Stands in for the retry timer on iWARP, whose TCP goes on retransmitting for many minutes.
+    fn await_answer(&mut self, now: Instant) -> Option<Instant> {
+        self.timers.answer_by.take_if(|(_, completed)| *completed != self.sends.completed);
+        let (limit, _) = self.timers.answer_by?;
+        if now >= limit {
+            self.fail(self.silence_error());
+        }
+        Some(limit)
     }
 }

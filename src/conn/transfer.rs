@@ -12,7 +12,7 @@ use super::express::Gate;
 use super::session::Session;
 use super::work::{Op, Outcome};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::memory::{Access, Local, Registered};
+use crate::memory::{Local, Registered};
 use crate::verbs::{Operation, Upcoming};
 
 pub const WORD: usize = size_of::<u64>();
@@ -37,6 +37,7 @@ pub struct Transfer {
     pub operation: Operation,
     pub local: Local,
     /// The registration of the local memory, if it has one. Otherwise it is copied.
+    /// That of a read on iWARP may cover only the part that is under way.
     pub memory: Option<Arc<Registered>>,
     /// The bytes posted, and the count of requests up to its last so far; zero before its first.
     pub posted: usize,
@@ -59,6 +60,8 @@ pub struct Transfers {
     pub cells: OnceCell<Registered>,
     /// Whether posted work has failed, so that no flush can succeed.
     pub has_failed: bool,
+    /// The count of requests up to the last write.
+    pub written_until: u64,
 }
 
 impl Transfers {
@@ -222,10 +225,7 @@ impl Session {
         let memory = match region {
             region if is_copied || (is_read && self.is_iwarp()) => {
                 local.keep(region);
-                // iWARP answers a read with a write, so the destination needs that right while the read lasts.
-                (!is_copied)
-                    .then(|| Registered::borrow(&domain.pd, span, Access::WRITE).map(Arc::new))
-                    .transpose()?
+                (!is_copied).then(|| self.open_for_answer(span)).transpose()?
             }
             region => region,
         };

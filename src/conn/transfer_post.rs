@@ -1,10 +1,12 @@
 //! Cuts transfers into work requests.
 
+use std::sync::Arc;
+
 use super::send_queue::Space;
 use super::session::Session;
 use super::transfer::WORD;
 use crate::copy::copy_small;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::memory::{Access, Registered, Span};
 use crate::verbs::Operation;
 
@@ -54,6 +56,7 @@ impl Session {
     pub(super) fn stage_small(&mut self, operation: Operation, span: Span) -> Result<()> {
         if matches!(operation, Operation::Write(_)) {
             self.sends.stage_copy(Space::Inline, operation, None, span);
+            self.transfers.written_until = self.sends.staged;
         } else {
             let cells = match self.transfers.cells.get() {
                 Some(cells) => cells,
@@ -75,7 +78,9 @@ impl Session {
         let transfer = &self.transfers.queue[index];
         let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
         let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
-        if self.sends.must_ring() {
+        // Some bnxt_re providers give an empty request the length of the one before it in its chain.
+        let is_atomic = matches!(operation, Operation::FetchAdd(..) | Operation::CompareSwap { .. });
+        if self.sends.must_ring() || (span.len() == 0 && !is_atomic) {
             self.ring()?;
         }
         let before = self.sends.staged;
@@ -84,6 +89,9 @@ impl Session {
             Operation::Send => self.post_frames(span, &mut posted, true),
             _ if !self.sends.admits(operation) => Ok(false),
             _ if self.is_small(operation, span) => self.stage_small(operation, span).map(|()| true),
+            Operation::Read(_) if span.len() > 0 && self.is_iwarp() => {
+                self.post_answered_read(index, &mut posted)
+            }
             _ => self.post_pieces(operation, span, lkey, &mut posted),
         };
         if self.sends.staged > before {
@@ -91,6 +99,36 @@ impl Session {
             (transfer.posted, transfer.until) = (posted, self.sends.staged);
         }
         outcome
+    }
+
+    /// iWARP answers a read with a write, so the destination needs that right while the read lasts.
+    /// Short of locked memory, only its start gets it.
+    pub(super) fn open_for_answer(&self, span: Span) -> Result<Arc<Registered>> {
+        const PART: usize = 256 << 10;
+        match Registered::borrow(&self.endpoint.domain.pd, span, Access::WRITE) {
+            Err(cause) if cause.kind() == ErrorKind::NoMemory && span.len() > PART => {
+                self.open_for_answer(span.part(0, PART))
+            }
+            outcome => outcome.map(Arc::new),
+        }
+    }
+
+    /// Posts the part of a read whose destination is open, or once that has come, opens the next.
+    fn post_answered_read(&mut self, index: usize, posted: &mut usize) -> Result<bool> {
+        let transfer = &mut self.transfers.queue[index];
+        let (operation, span) = (transfer.operation, transfer.local.span);
+        let next_byte = span.part(*posted, 1);
+        let memory = match transfer.memory.clone().filter(|memory| memory.span.contains(next_byte)) {
+            Some(memory) => memory,
+            None if self.sends.completed < transfer.until => return Ok(false),
+            None => {
+                transfer.memory = None;
+                let memory = self.open_for_answer(span.part(*posted, span.len() - *posted))?;
+                self.transfers.queue[index].memory.insert(memory).clone()
+            }
+        };
+        let open = span.part(0, memory.span.address() + memory.span.len() - span.address());
+        Ok(self.post_pieces(operation, open, Some(memory.mr.lkey), posted)? && *posted == span.len())
     }
 
     #[inline]
@@ -110,9 +148,12 @@ impl Session {
                 return Ok(false);
             }
             *posted += piece.len();
+            self.counters.transfers += u64::from(*posted == piece.len());
+            if !operation.fetches() {
+                self.transfers.written_until = self.sends.staged;
+            }
             self.sends.want_completion();
             if is_last {
-                self.counters.transfers += 1;
                 return Ok(true);
             }
             self.ring()?;

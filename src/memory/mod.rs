@@ -1,5 +1,6 @@
 //! Memory that a device can reach: regions, the library's buffers, and views of a program's memory.
 
+mod budget;
 mod index;
 mod pool;
 mod region;
@@ -8,6 +9,7 @@ mod remote;
 mod slots;
 mod span;
 
+pub use budget::Claim;
 pub use pool::{Buffer, Pool};
 pub use region::{Local, Region, RegionTable};
 pub use registered::{Registered, pinning_error};

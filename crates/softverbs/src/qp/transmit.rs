@@ -66,7 +66,17 @@ pub struct SendQueue {
 
 impl SendQueue {
     pub(super) fn new(opcodes: u32, max_len: u32) -> Self {
-        Self { opcodes, max_len, ..Self::default() }
+        // Just below the wrap-around, so that every program crosses it early and not after hours.
+        let start = 0_u32.wrapping_sub(100);
+        Self {
+            posted: start,
+            ended: start,
+            freed: start,
+            reported: start,
+            opcodes,
+            max_len,
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -194,7 +204,9 @@ impl Qp {
     /// The request's packets get nowhere.
     #[cold]
     fn lose(&mut self, nic: &mut Nic, request: &Request<'_>, why: &'static str) -> Issued {
-        if self.is_reliable() {
+        // On iWARP a send or write completes once TCP has taken it. Only a read needs the peer.
+        let needs_peer = request.fetches() || !nic.devices[usize::from(self.device)].is_iwarp();
+        if self.is_reliable() && needs_peer {
             self.hold(nic, self.sq.seq, Pause::Silence, why);
             return Ok(false);
         }
