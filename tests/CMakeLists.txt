@@ -18,7 +18,7 @@ add_library(harness STATIC ${harness_sources})
 target_compile_definitions(harness PUBLIC _GNU_SOURCE)
 target_link_libraries(harness PUBLIC rdmakit Threads::Threads)
 # For tests that make verbs calls of their own.
-target_link_libraries(harness INTERFACE -Wl,--as-needed ibverbs rdmacm)
+target_link_libraries(harness INTERFACE -Wl,--as-needed ibverbs rdmacm ${CMAKE_DL_LIBS})
 
 file(GLOB tests CONFIGURE_DEPENDS c/*_test.c scripts/*_test.sh)
 foreach(source IN LISTS tests)
@@ -29,6 +29,10 @@ foreach(source IN LISTS tests)
         add_suite_test(${name} ${name}_test)
     else()
         add_suite_test(${name} bash "${source}")
+    endif()
+    # These change the Soft-RoCE guest's network, which every other test uses.
+    if(name MATCHES "^guest_")
+        set_tests_properties(${name} PROPERTIES RUN_SERIAL TRUE)
     endif()
 endforeach()
 

@@ -1,12 +1,21 @@
-.PHONY: test-profiles
+.PHONY: test-profiles test-profile-api
 
 test: test-profiles
 
-AWKWARD_IB := grh-required,limited-pkey,inline=0,read-depth=2,message=64K
-AWKWARD_ROCE := gid-holes=6,hops=1,ethernet-lid=5,inline=101,mtu=1024
+# Each profile has the limits that have tripped other libraries on its kind of fabric.
+PROFILES := ib roce iwarp
+LIMITS_ib := grh-required,limited-pkey,inline=0,read-depth=2,message=64K
+LIMITS_roce := gid-holes=6,hops=1,ethernet-lid=5,inline=101,inline-sge=1,mtu=1024
+LIMITS_iwarp := read-depth=1,mtu=1024
+
+under = RDMAKIT_SOFT_PROFILE=$(1) RDMAKIT_SOFT_LIMIT=$(LIMITS_$(1))
 API_TESTS := RDMAKIT_DEVICE=soft $(CARGO) test --workspace --test api --quiet
 
-test-profiles: packages-build ## Run the Rust API's tests under awkward InfiniBand and RoCE profiles
-	RDMAKIT_SOFT_PROFILE=ib RDMAKIT_SOFT_LIMIT=$(AWKWARD_IB) $(API_TESTS)
-	RDMAKIT_SOFT_PROFILE=roce RDMAKIT_SOFT_LIMIT=$(AWKWARD_ROCE) \
-		RDMAKIT_SOFT_DEVICES=2 RDMAKIT_SOFT_FAULT=soft0:port-down $(API_TESTS)
+test-profiles: test-profile-api $(PROFILES:%=test-profile-%) ## Run the tests as on InfiniBand, RoCE and iWARP
+
+test-profile-api: packages-build
+	$(call under,ib) $(API_TESTS)
+	$(call under,roce) RDMAKIT_SOFT_DEVICES=2 RDMAKIT_SOFT_FAULT=soft0:port-down $(API_TESTS)
+
+$(PROFILES:%=test-profile-%): test-profile-%: c_tests
+	$(call under,$*) $(CTEST) $(BUILD)/tests

@@ -7,7 +7,8 @@ static rdk_request *next_request(rdk_listener *listener, const char *password) {
     rdk_request *request;
     const void *data;
     CHECK_OK(rdk_next_request(listener, PATIENCE, &request));
-    CHECK_CONTAINS(rdk_request_peer(request), test_host());
+    // On RoCE a caller of a loopback address comes from the port's own.
+    CHECK_CONTAINS(rdk_request_peer(request), has_profile() ? "127.0." : test_host());
     CHECK((size_t)CHECK_OK(rdk_request_private_data(request, &data)) > strlen(password));
     CHECK_EQ(strcmp(data, password), 0);
     return request;

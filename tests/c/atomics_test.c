@@ -9,7 +9,7 @@ static void server(side *self) {
     static uint64_t own[2 + CLIENTS];
     rdk_conn *conns[CLIENTS];
     CHECK_OK(rdk_domain_open(self->host, NULL, &self->options.domain));
-    rdk_region *region = new_region(self->options.domain, allocated ? NULL : own, sizeof own, ALL_RIGHTS);
+    rdk_region *region = new_region(self->options.domain, allocated ? NULL : own, sizeof own, all_rights());
     for (int i = 0; i < CLIENTS; i++) {
         conns[i] = join(self);
         send_name(conns[i], region);
@@ -59,6 +59,7 @@ static void client(side *self) {
 }
 
 void test(void) {
+    skip_on_iwarp("atomics");
     run_group(ANY_SETUP | FRAMED, server, client, CLIENTS);
     allocated = true;
     run_group(BY_CM | ANY_WIRE, server, client, CLIENTS);

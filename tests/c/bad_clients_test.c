@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 static void server(side *self) {
+    self->options.connect_timeout_ms = RDK_FOREVER; // so that waiting for a stranger cannot pass
     rdk_conn *conn = join(self);
     RECV_PATTERN(conn, 50, 1);
     part(self, conn);
@@ -31,12 +32,26 @@ static void strangers_by_tcp(side *self) {
     fill_pattern(noise, sizeof noise, 7);
     int silent = open_socket(self), slow = open_socket(self), noisy = open_socket(self);
     close(open_socket(self));
-    CHECK_EQ(write(slow, noise, 1), 1);
+    CHECK_EQ(write(slow, noise, 3), 3);
     CHECK_EQ(write(noisy, noise, sizeof noise), sizeof noise);
     be_good(self);
     close(silent);
     close(slow);
     close(noisy);
+}
+
+// More stay silent than a listener keeps. The longest silent are dropped at once, and delay nobody.
+static void crowd_by_tcp(side *self) {
+    enum { KEPT = 256, CROWD = KEPT + 20 };
+    int silent[CROWD];
+    for (int i = 0; i < CROWD; i++)
+        silent[i] = open_socket(self);
+    be_good(self);
+    for (int i = 0; i < CROWD; i++) {
+        if (i < CROWD - KEPT)
+            CHECK_EQ(read(silent[i], &(char){0}, 1), 0);
+        close(silent[i]);
+    }
 }
 
 static void wrong_wire(side *self) {
@@ -64,6 +79,7 @@ static void gives_up(side *self) {
 
 void test(void) {
     run_pair(BY_TCP | ANY_WIRE, server, strangers_by_tcp);
+    run_pair(BY_TCP | FRAMED, server, crowd_by_tcp);
     run_pair(BY_LISTENER | ANY_WIRE, server, wrong_wire);
     run_pair(BY_LISTENER | ANY_WIRE, late_server, gives_up);
 }

@@ -6,7 +6,7 @@ static const struct {
     const char *words;
 } cases[] = {
     {{.reserved[0] = 1}, "reserved"},
-    {{.reserved[131] = 1}, "reserved"},
+    {{.reserved[123] = 1}, "reserved"},
     {{.setup = 7}, "setup"},
     {{.private_data_len = 4}, "private_data"},
     {{.device = "\xff"}, "device"},

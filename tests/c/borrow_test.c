@@ -42,7 +42,7 @@ static void borrower(side *self) {
 }
 
 static void borrower_on_srq(side *self) {
-    share_receives(self, 32);
+    share_receives(self, on_iwarp() ? 128 : 32); // there a window is an eighth of the queue
     borrower(self);
 }
 
@@ -61,6 +61,6 @@ static void sender(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_CM | ANY_WIRE, borrower, sender);
-    run_pair(BY_CM | ANY_WIRE, borrower_on_srq, sender);
+    run_pair(BY_CM | ANY_WIRE | FLOODS, borrower, sender);
+    run_pair(BY_CM | ANY_WIRE | FLOODS, borrower_on_srq, sender);
 }

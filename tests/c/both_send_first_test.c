@@ -32,6 +32,6 @@ static void past_the_backlog(side *self) {
 }
 
 void test(void) {
-    run_pair(EVERY_WAY, send_then_receive, send_then_receive);
+    run_pair(EVERY_WAY | FLOODS, send_then_receive, send_then_receive);
     run_pair(BY_CM | FRAMED, past_the_backlog, past_the_backlog);
 }

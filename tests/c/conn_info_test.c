@@ -11,7 +11,8 @@ static void check_against_device(const rdk_info *info) {
     bool has_gid = false;
     for (size_t i = 0; i < port->gid_count; i++)
         has_gid |= strcmp(port->gids[i].text, info->gid) == 0;
-    CHECK(has_gid);
+    // iWARP's table holds a MAC address, and its connections go by IP address.
+    CHECK(has_gid || port->link == RDK_LINK_IWARP);
     rdk_device_list_close(list);
 }
 
@@ -46,5 +47,6 @@ static void either_end(side *self) {
 }
 
 void test(void) {
+    add_limits("inline=96");
     run_pair(EVERY_WAY, either_end, either_end);
 }

@@ -7,7 +7,10 @@ static void nobody_listens(side *self) {
     rdk_conn *conn;
     const char *address = address_of(self->host, port);
     self->options.connect_timeout_ms = 1000;
+    int64_t start = now_ms();
     CHECK_FAILS(rdk_connect(address, &self->options, &conn), RDK_EREFUSED, address);
+    CHECK_CONTAINS(rdk_last_error(), "nothing listens there");
+    CHECK(now_ms() - start >= 1000);
 }
 
 static void nobody_accepts(side *self) {

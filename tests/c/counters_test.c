@@ -36,7 +36,7 @@ static void client(side *self) {
     EXPECT_COMPLETION(conn, 0);
     CHECK_OK(rdk_read(conn, three, 3, &remote, 0, PATIENCE));
     CHECK_OK(rdk_write(conn, three, 3, &remote, 0, PATIENCE));
-    CHECK_EQ(rdk_post(conn, &(rdk_op){.kind = RDK_OP_FETCH_ADD, .remote = &remote}, 1), 1);
+    CHECK_EQ(rdk_post(conn, &(rdk_op){.kind = small_fetch(), .remote = &remote}, 1), 1);
     EXPECT_COMPLETION(conn, 0);
     free(three);
 
@@ -74,6 +74,6 @@ static void bystander(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_CM | ANY_WIRE, server, client);
+    run_pair(BY_CM | ANY_WIRE | FLOODS, server, client);
     run_pair(BY_CM | ANY_WIRE, prober, bystander);
 }

@@ -7,10 +7,12 @@ static void check_list(const rdk_device_list *list) {
     CHECK(device->name[0] && device->guid && device->max_qp && device->max_queue_depth && device->max_region);
     CHECK(device->port_count > 0);
     const rdk_port *port = &device->ports[0];
-    CHECK(port->number == 1 && port->active && port->mtu >= 256 && port->max_request >= MIB);
+    CHECK(port->number == 1 && port->active && port->mtu >= 256 && port->max_request >= 64 * KIB);
     CHECK(port->gid_count > 0 && port->pkey_count > 0);
-    CHECK_EQ(port->pkeys[0], 0xffff);
-    if (!on_real_device())
+    CHECK_EQ(port->pkeys[port->pkey_count - 1], 0xffff);
+    if (on_iwarp())
+        CHECK(port->link == RDK_LINK_IWARP && !device->has_atomics && !device->has_xrc);
+    else if (!on_real_device() && !has_profile())
         CHECK(port->link == RDK_LINK_INFINIBAND && port->lid && device->has_atomics && device->has_srq);
 }
 
@@ -23,12 +25,19 @@ static rdk_endpoint address_with(rdk_options options) {
     return address;
 }
 
+static void listed(side *self) {
+    (void)self;
+    rdk_device_list *list;
+    CHECK_OK(rdk_list_devices(NULL, &list));
+    check_list(list);
+    rdk_device_list_close(list);
+}
+
 static void overrides(side *self) {
     rdk_device_list *list, *named;
     rdk_qp *qp;
     char text[100];
     CHECK_OK(rdk_list_devices(NULL, &list));
-    check_list(list);
     const char *name = list->devices[0].name;
     const rdk_port *port = &list->devices[0].ports[0];
     CHECK_OK(rdk_list_devices(name, &named));
@@ -70,6 +79,7 @@ static void smaller_mtu_wins(side *self) {
 }
 
 void test(void) {
-    run_alone(BY_CM | FRAMED, overrides);
+    run_alone(BY_CM | FRAMED, listed);
+    run_alone(BY_HAND | FRAMED, overrides);
     run_pair(BY_TCP | BY_HAND | ANY_WIRE, smaller_mtu_wins, smaller_mtu_wins);
 }

@@ -24,8 +24,9 @@ static void *receive_all(void *unused) {
 static void *add_all(void *unused) {
     for (int i = 0; i < rounds(); i++) {
         uint64_t old;
-        CHECK_OK(rdk_fetch_add(conn, &counter, 0, 1, &old, PATIENCE));
-        CHECK_EQ(old, i);
+        CHECK_OK(on_iwarp() ? rdk_read(conn, &old, sizeof old, &counter, 0, PATIENCE)
+                            : rdk_fetch_add(conn, &counter, 0, 1, &old, PATIENCE));
+        CHECK_EQ(old, on_iwarp() ? 0 : i);
     }
     return unused;
 }
@@ -56,5 +57,5 @@ static void server(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_LISTENER | ANY_WIRE, server, client);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, server, client);
 }

@@ -68,6 +68,7 @@ static void sender(side *self) {
 }
 
 void test(void) {
+    skip_on_iwarp("immediate data");
     CHECK(mkdtemp(outer));
     snprintf(inner, sizeof inner, "%s/inner", outer);
     run_alone(BY_CM | FRAMED, sender);

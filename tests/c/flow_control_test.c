@@ -37,7 +37,7 @@ void test(void) {
             server_shape = &shapes[i];
             client_shape = &shapes[other % COUNT(shapes)];
             printf("shapes %zu and %zu\n", i, other % COUNT(shapes));
-            run_pair(BY_CM | ANY_WIRE, stream, stream);
+            run_pair(BY_CM | ANY_WIRE | FLOODS, stream, stream);
         }
     }
 }

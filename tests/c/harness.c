@@ -105,6 +105,11 @@ bool on_real_device(void) {
     return getenv("RDMAKIT_TEST_HOST") != NULL;
 }
 
+void need_guest(void) {
+    if (!on_real_device() || access("/run/rxe-guest/job", F_OK) != 0)
+        skip("it changes its machine, so it runs only in the Soft-RoCE guest");
+}
+
 const char *test_host(void) {
     return on_real_device() ? getenv("RDMAKIT_TEST_HOST") : "127.0.0.1";
 }
@@ -150,6 +155,50 @@ void sleep_ms(int ms) {
     struct timespec left = {ms / 1000, ms % 1000 * 1000000L};
     while (nanosleep(&left, &left) != 0)
         CHECK_EQ(errno, EINTR);
+}
+
+bool has_profile(void) {
+    const char *profile = getenv("RDMAKIT_SOFT_PROFILE");
+    return !on_real_device() && profile && *profile;
+}
+
+bool on_iwarp(void) {
+    return has_profile() && strcmp(getenv("RDMAKIT_SOFT_PROFILE"), "iwarp") == 0;
+}
+
+void skip_on_iwarp(const char *feature) {
+    char reason[100];
+    snprintf(reason, sizeof reason, "iWARP has no %s", feature);
+    if (on_iwarp())
+        skip(reason);
+}
+
+unsigned all_rights(void) {
+    return RDK_REMOTE_READ | RDK_REMOTE_WRITE | (on_iwarp() ? 0 : RDK_REMOTE_ATOMIC);
+}
+
+void use_profile(const char *profile, const char *limits) {
+    if (on_real_device())
+        skip("only the embedded device has profiles, limits and faults");
+    setenv("RDMAKIT_SOFT_PROFILE", profile, true);
+    setenv("RDMAKIT_SOFT_LIMIT", limits, true);
+    unsetenv("RDMAKIT_SOFT_FAULT");
+}
+
+static void add_to_list(const char *variable, const char *items) {
+    const char *list = getenv(variable);
+    char *longer;
+    CHECK(asprintf(&longer, "%s,%s", list ? list : "", items) > 0);
+    setenv(variable, longer, true);
+    free(longer);
+}
+
+void add_limits(const char *limits) {
+    add_to_list("RDMAKIT_SOFT_LIMIT", limits);
+}
+
+void add_fault(const char *fault) {
+    add_to_list("RDMAKIT_SOFT_FAULT", fault);
 }
 
 static void time_is_up(int signal) {

@@ -48,6 +48,8 @@ void *new_pattern(size_t len, uint64_t seed);
 // ---- Surroundings ----
 
 bool on_real_device(void);
+// Skips the test outside the guest of scripts/rxe-guest, whose network and mounts it may change.
+void need_guest(void);
 // The IPv4 address, the IPv6 address and the name that reach the device. The last two may be NULL.
 const char *test_host(void);
 const char *test_host6(void);
@@ -58,6 +60,21 @@ const char *address_of(const char *host, int port);
 int free_port(void);
 int64_t now_ms(void);
 void sleep_ms(int ms);
+
+// ---- The embedded device's settings, which a process reads when it first uses the device. ----
+
+// Whether the device has a NIC's profile, as under `make test-profiles`, and whether that is iWARP.
+bool has_profile(void);
+bool on_iwarp(void);
+// Skips the test on iWARP, which lacks the feature. tests/c/iwarp_test.c checks the refusal.
+void skip_on_iwarp(const char *feature);
+// The `RDK_REMOTE_*` rights that the device has: iWARP lacks atomics.
+unsigned all_rights(void);
+// Replaces the profile, limits and faults that the suite runs under. It skips the test on a real device.
+void use_profile(const char *profile, const char *limits);
+// These add to the settings, and go before any of the same name.
+void add_limits(const char *limits);
+void add_fault(const char *fault);
 
 // ---- Processes ----
 
@@ -72,6 +89,8 @@ enum {
     ANY_SETUP = BY_LISTENER | BY_HAND,
     ANY_WIRE = FRAMED | PLAIN,
     EVERY_WAY = ANY_SETUP | ANY_WIRE,
+    // A sender may outrun its receiver's buffers, which the plain wire does not survive on iWARP.
+    FLOODS = 32,
 };
 
 enum { MAX_CLIENTS = 32 };
@@ -93,12 +112,15 @@ typedef struct side {
 typedef void role(side *self);
 
 // For each way of the mask in turn, runs the roles in processes of their own, and waits for them.
+// On iWARP, a setup other than rdma_cm must be refused by name instead.
 void run_pair(unsigned ways, role *server, role *client);
 void run_group(unsigned ways, role *server, role *client, int clients);
 void run_alone(unsigned ways, role *only);
 
 // Connects to the other side, by the side's way. It may be called again for more connections.
 rdk_conn *join(side *self);
+// The end of `join` by hand: swaps addresses over one of the side's links, and connects.
+rdk_conn *connect_by_hand(rdk_qp *qp, int link);
 // Closes once neither side has anything more to send or to check.
 void part(side *self, rdk_conn *conn);
 // The halves of `join` with a listener: the server listens on a free port, and a client waits to
@@ -109,6 +131,8 @@ const char *server_address(side *self);
 // Talk that bypasses rdmakit. The server tells every client, and hears each, of which the last counts.
 void tell(side *self, const void *data, size_t len);
 void hear(side *self, void *data, size_t len);
+// Whether the first peer has told something that has not been heard.
+bool has_news(side *self);
 // Returns once the other side has called it too.
 void meet(side *self);
 

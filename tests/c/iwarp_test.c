@@ -22,18 +22,20 @@ static void client(side *self) {
         CHECK_OK(rdk_read(conn, copy, len, &remote, 0, PATIENCE));
         CHECK_PATTERN(copy, len, 1);
     }
+    // The destination is a region that peers may not write.
+    rdk_region *region;
+    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), MIB, 0, &region));
+    CHECK_OK(rdk_read(conn, rdk_region_data(region), MIB, &remote, 0, PATIENCE));
+    CHECK_PATTERN(rdk_region_data(region), MIB, 1);
+    rdk_region_close(region);
     rdk_op notify = {.kind = RDK_OP_WRITE_IMMEDIATE, .remote = &remote};
     CHECK_FAILS(rdk_post(conn, &notify, 1), RDK_ENOTSUP, "immediate data");
     CHECK_FAILS(rdk_fetch_add(conn, &remote, 0, 1, NULL, PATIENCE), RDK_ENOTSUP, "atomics");
-    rdk_options by_tcp = {.device = "soft", .setup = RDK_SETUP_TCP};
-    CHECK_FAILS(rdk_listen(":0", &by_tcp, &(rdk_listener *){0}), RDK_ENOTSUP, "iWARP");
     SEND_PATTERN(conn, 4 * MIB, 2);
     part(self, conn);
 }
 
 void test(void) {
-    if (on_real_device())
-        skip("only the embedded device has an iWARP profile");
-    setenv("RDMAKIT_SOFT_PROFILE", "iwarp", 1);
-    run_pair(BY_CM | FRAMED, server, client);
+    use_profile("iwarp", "");
+    run_pair(ANY_SETUP | FRAMED, server, client);
 }

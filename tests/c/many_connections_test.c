@@ -14,20 +14,30 @@ static int connections_each(void) {
     return descriptors() / CLIENTS + 10;
 }
 
+// iWARP never retries, so there each connection needs buffers of its own.
+static int srq_depth(void) {
+    return on_iwarp() ? 6000 : 256;
+}
+
+static void share(side *self) {
+    share_receives(self, srq_depth());
+    self->options.recv_depth = on_iwarp() ? 2 : 0;
+}
+
 static void server(side *self) {
-    share_receives(self, 0);
+    share(self);
     rdk_poller *poller = poller_of(NULL);
     CHECK_OK(rdk_poller_add_listener(poller, start_listening(self), NULL));
     // Each client ends one connection when all of its others are open.
     echo_until_closed(poller, CLIENTS);
     meet(self);
     echo_until_closed(poller, CLIENTS * connections_each());
-    CHECK_EQ(rdk_srq_available(self->options.srq), 256);
+    CHECK_EQ(rdk_srq_available(self->options.srq), srq_depth());
     rdk_poller_close(poller);
 }
 
 static void client(side *self) {
-    share_receives(self, 0);
+    share(self);
     int count = connections_each();
     rdk_conn *conns[count];
     for (int i = 0; i < count; i++)

@@ -47,5 +47,5 @@ static void client(side *self) {
 }
 
 void test(void) {
-    run_pair(EVERY_WAY, server, client);
+    run_pair(EVERY_WAY | FLOODS, server, client);
 }

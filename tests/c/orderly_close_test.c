@@ -42,7 +42,7 @@ static void run(int count, bool late) {
     reads_late = late;
     printf("%d messages, read %s\n", count, late ? "late" : "at once");
     // A plain connection made by hand has nothing that could carry a disconnect.
-    run_pair(BY_LISTENER | ANY_WIRE, server, client);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, server, client);
     run_pair(BY_HAND | FRAMED, server, client);
 }
 

@@ -77,5 +77,5 @@ void test(void) {
     }
     run_pair(BY_HAND | FRAMED, flushed_then_killed, flushed_then_killed);
     run_pair(BY_LISTENER | FRAMED, killed_in_mid_message, killed_in_mid_message);
-    run_pair(BY_LISTENER | ANY_WIRE, killed_under_a_sender, killed_under_a_sender);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, killed_under_a_sender, killed_under_a_sender);
 }

@@ -54,5 +54,5 @@ static void client(side *self) {
 }
 
 void test(void) {
-    run_group(BY_CM | ANY_WIRE, server, client, 2);
+    run_group(BY_CM | ANY_WIRE | FLOODS, server, client, 2);
 }

@@ -29,7 +29,7 @@ static void poster(side *self) {
 
     CHECK_OK(rdk_poller_add(poller, conn, NULL));
     for (int i = 0; i < ROUNDS; i++) {
-        CHECK_EQ(rdk_post(conn, &(rdk_op){.kind = RDK_OP_FETCH_ADD, .tag = i, .remote = &counter}, 1), 1);
+        CHECK_EQ(rdk_post(conn, &(rdk_op){.kind = small_fetch(), .tag = i, .remote = &counter}, 1), 1);
         CHECK_EQ(sem_wait(&polled), 0);
     }
     CHECK_EQ(pthread_join(waiter, NULL), 0);

@@ -37,5 +37,5 @@ static void receiver(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_CM | ANY_WIRE, sender, receiver);
+    run_pair(BY_CM | ANY_WIRE | FLOODS, sender, receiver);
 }

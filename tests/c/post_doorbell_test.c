@@ -52,6 +52,7 @@ static void poster(side *self) {
 }
 
 void test(void) {
+    skip_on_iwarp("atomics or immediate data");
     if (!verbs_knows_the_device())
         restart_preloaded();
     run_pair(BY_CM | ANY_WIRE, poster, be_target);

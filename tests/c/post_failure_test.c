@@ -44,7 +44,7 @@ static void writer(side *self) {
     CHECK_EQ(rdk_post(conn, batch, 3), 1);
     CHECK_EQ(rdk_post(conn, batch + 1, 2), RDK_EACCESS);
     rdk_op odd = {.kind = RDK_OP_FETCH_ADD, .remote = &remote, .offset = 4};
-    CHECK_FAILS(rdk_post(conn, &odd, 1), RDK_EINVAL, "8");
+    CHECK_FAILS(rdk_post(conn, &odd, 1), on_iwarp() ? RDK_ENOTSUP : RDK_EINVAL, "atomic");
     CHECK_FAILS(rdk_post(conn, &(rdk_op){.kind = 99}, 1), RDK_EINVAL, "99");
     EXPECT_COMPLETION(conn, 1);
     CHECK_EQ(rdk_poll(conn, &(rdk_completion){0}, 1, 0), RDK_ETIMEDOUT);

@@ -10,7 +10,7 @@ static void target(side *self) {
     rdk_conn *conn = join(self);
     rdk_region *region = offer_region(self, rdk_conn_domain(conn), sizeof(uint64_t));
     close_after_peer(conn);
-    CHECK_EQ(*(uint64_t *)rdk_region_data(region), TOTAL);
+    CHECK_EQ(*(uint64_t *)rdk_region_data(region), on_iwarp() ? 0 : TOTAL);
     rdk_region_close(region);
 }
 
@@ -20,7 +20,7 @@ static void poster(side *self) {
     rdk_remote counter = hear_region(self);
     static rdk_op ops[TOTAL];
     for (int i = 0; i < TOTAL; i++)
-        ops[i] = (rdk_op){.kind = RDK_OP_FETCH_ADD, .tag = i, .remote = &counter, .value = 1};
+        ops[i] = (rdk_op){.kind = small_fetch(), .tag = i, .remote = &counter, .value = 1};
 
     ssize_t posted = rdk_post(conn, ops, TOTAL);
     CHECK_EQ(posted, depth);
@@ -34,7 +34,7 @@ static void poster(side *self) {
         for (ssize_t i = 0; i < count; i++, polled++) {
             CHECK_OK(done[i].status);
             CHECK_EQ(done[i].tag, polled);
-            CHECK_EQ(done[i].value, polled);
+            CHECK_EQ(done[i].value, on_iwarp() ? 0 : polled);
         }
         if (posted < TOTAL)
             posted += CHECK_OK(rdk_post(conn, ops + posted, TOTAL - posted));

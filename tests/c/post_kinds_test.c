@@ -67,6 +67,7 @@ static void target_on_srq(side *self) {
 }
 
 void test(void) {
+    skip_on_iwarp("atomics or immediate data");
     run_pair(BY_LISTENER | ANY_WIRE, target, poster);
     in_region = true;
     run_pair(BY_CM | ANY_WIRE, target, poster);

@@ -33,5 +33,6 @@ static void target(side *self) {
 }
 
 void test(void) {
+    skip_on_iwarp("retries");
     run_pair(BY_CM | PLAIN, poster, target);
 }

@@ -1,14 +1,14 @@
 // Private data of each allowed length reaches the other end, and is copied with the options.
 #include "harness.h"
 
-static size_t short_of_limit;
+static size_t wanted;
 
 static size_t limit(const side *self, bool of_server) {
     return (of_server ? 188 : 48) + (self->way & PLAIN ? 8 : 0);
 }
 
 static size_t length(const side *self, bool of_server) {
-    return short_of_limit > limit(self, of_server) ? 0 : limit(self, of_server) - short_of_limit;
+    return wanted < limit(self, of_server) ? wanted : limit(self, of_server);
 }
 
 static void swap(side *self) {
@@ -38,15 +38,16 @@ static void too_long(side *self) {
     self->options.private_data = data;
     self->options.private_data_len = limit(self, false) + 1;
     CHECK_FAILS(rdk_connect(address_of(self->host, free_port()), &self->options, &conn), RDK_EINVAL,
-                "private data");
+                self->way & PLAIN ? "a connect carries 56" : "a connect carries 48");
     self->options.private_data_len = limit(self, true) + 1;
-    CHECK_FAILS(rdk_listen(":0", &self->options, &self->listener), RDK_EINVAL, "private data");
+    CHECK_FAILS(rdk_listen(":0", &self->options, &self->listener), RDK_EINVAL,
+                self->way & PLAIN ? "an accept carries 196" : "an accept carries 188");
 }
 
 void test(void) {
-    const size_t cases[] = {0, 31, 1000};
+    const size_t cases[] = {0, 5, SIZE_MAX};
     for (size_t i = 0; i < COUNT(cases); i++) {
-        short_of_limit = cases[i];
+        wanted = cases[i];
         run_pair(BY_LISTENER | ANY_WIRE, swap, swap);
     }
     run_alone(BY_LISTENER | ANY_WIRE, too_long);

@@ -59,6 +59,10 @@ void hear(side *self, void *data, size_t len) {
         read_link(self->links[i], data, len);
 }
 
+bool has_news(side *self) {
+    return recv(self->links[0], &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 1;
+}
+
 void meet(side *self) {
     char token = 0;
     if (self->is_server)
@@ -81,15 +85,20 @@ const char *server_address(side *self) {
     return address_of(self->host, self->port);
 }
 
-static rdk_conn *join_by_hand(side *self, int link) {
-    rdk_qp *qp;
+rdk_conn *connect_by_hand(rdk_qp *qp, int link) {
     rdk_conn *conn;
     rdk_endpoint endpoint;
-    CHECK_OK(rdk_qp_create(&self->options, &qp));
     CHECK_OK(rdk_qp_address(qp, &endpoint));
     write_link(link, &endpoint, sizeof endpoint);
     read_link(link, &endpoint, sizeof endpoint);
     CHECK_OK(rdk_qp_connect(qp, &endpoint, &conn));
+    return conn;
+}
+
+static rdk_conn *join_by_hand(side *self, int link) {
+    rdk_qp *qp;
+    CHECK_OK(rdk_qp_create(&self->options, &qp));
+    rdk_conn *conn = connect_by_hand(qp, link);
     // A plain connection has no handshake, and a send would count on retries until the peer is ready.
     char token = 0;
     write_link(link, &token, 1);
@@ -106,6 +115,11 @@ rdk_conn *join(side *self) {
         CHECK_OK(rdk_accept(self->listener ? self->listener : start_listening(self), PATIENCE, &conn));
     else
         CHECK_OK(rdk_connect(server_address(self), &self->options, &conn));
+    // iWARP's acceptor may not speak first, and a plain connection has no hello to see to that.
+    if (on_iwarp() && !self->is_server && self->options.plain) {
+        rdk_remote nowhere = rdk_remote_make(0, 0, 0);
+        CHECK_OK(rdk_write(conn, NULL, 0, &nowhere, 0, PATIENCE));
+    }
     return conn;
 }
 
@@ -179,12 +193,32 @@ static void run_one_way(unsigned way, role *server, role *client, int clients) {
     munmap(children, size);
 }
 
+static void be_refused_by_iwarp(side *self) {
+    const char *words = "is iWARP, which connects only through rdma_cm";
+    if (self->way & BY_HAND) {
+        CHECK_FAILS(rdk_qp_create(&self->options, &(rdk_qp *){0}), RDK_ENOTSUP, words);
+        return;
+    }
+    const char *address = address_of(self->host, free_port());
+    CHECK_FAILS(rdk_listen(address, &self->options, &self->listener), RDK_ENOTSUP, words);
+    CHECK_FAILS(rdk_connect(address, &self->options, &(rdk_conn *){0}), RDK_ENOTSUP, words);
+}
+
+static void run_if_possible(unsigned way, bool floods, role *server, role *client, int clients) {
+    if (on_iwarp() && !(way & BY_CM))
+        run_one_way(way, be_refused_by_iwarp, NULL, 0);
+    else if (on_iwarp() && way & PLAIN && floods)
+        puts("SKIP: the plain wire, as on iWARP a message that finds no buffer ends its connection");
+    else
+        run_one_way(way, server, client, clients);
+}
+
 void run_group(unsigned ways, role *server, role *client, int clients) {
     CHECK(ways & ANY_SETUP && ways & ANY_WIRE);
     for (unsigned setup = BY_CM; setup <= BY_HAND; setup <<= 1)
         for (unsigned wire = FRAMED; wire <= PLAIN; wire <<= 1)
             if (ways & setup && ways & wire)
-                run_one_way(setup | wire, server, client, clients);
+                run_if_possible(setup | wire, ways & FLOODS, server, client, clients);
 }
 
 void run_pair(unsigned ways, role *server, role *client) {

@@ -19,7 +19,7 @@ static void use_handles(rdk_conn *conn, rdk_region *region) {
     attr = (struct ibv_qp_attr){0};
     CHECK_EQ(ibv_query_qp(qp, &attr, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER, &(struct ibv_qp_init_attr){0}), 0);
     CHECK_EQ(attr.qp_state, IBV_QPS_RTS);
-    CHECK_EQ(attr.min_rnr_timer, 5);
+    CHECK(attr.min_rnr_timer == 5 || on_iwarp());
 
     // The peer reads memory that only raw verbs registered.
     void *data = new_pattern(1000, 1);

@@ -40,6 +40,7 @@ static void our_client(side *self) {
 }
 
 void test(void) {
+    add_limits("inline=96"); // both programs insist on some
     run_pair(BY_CM | PLAIN, our_server, their_client);
     run_pair(BY_CM | PLAIN, their_server, our_client);
 }

@@ -15,7 +15,7 @@ static void server(side *self) {
     // By default each connection has a domain of its own.
     rdk_conn *other = current == OTHER_DOMAIN ? join(self) : NULL;
     rdk_region *region = new_region(rdk_conn_domain(other ? other : conn), allocated ? NULL : own, LEN,
-                                    current == MISSING_RIGHT ? RDK_REMOTE_READ : ALL_RIGHTS);
+                                    current == MISSING_RIGHT ? RDK_REMOTE_READ : all_rights());
     const char *memory = rdk_region_data(region);
     send_name(conn, region);
     meet(self);

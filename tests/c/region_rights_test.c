@@ -36,7 +36,8 @@ static void client(side *self) {
     CHECK_FAILS(rdk_write(conn, "x", 1, &readable, 0, PATIENCE), RDK_EACCESS, "WRITE");
     CHECK_FAILS(rdk_read(conn, buffer, 1, &writable, 0, PATIENCE), RDK_EACCESS, "READ");
     CHECK_FAILS(rdk_read(conn, buffer, 1, &private, 0, PATIENCE), RDK_EACCESS, "READ");
-    CHECK_FAILS(rdk_fetch_add(conn, &writable, 0, 1, NULL, PATIENCE), RDK_EACCESS, "ATOMIC");
+    if (!on_iwarp())
+        CHECK_FAILS(rdk_fetch_add(conn, &writable, 0, 1, NULL, PATIENCE), RDK_EACCESS, "ATOMIC");
     CHECK_FAILS(rdk_read(conn, buffer, LEN + 1, &readable, 0, PATIENCE), RDK_EACCESS, "4096");
     CHECK_FAILS(rdk_read(conn, buffer, 1, &readable, LEN, PATIENCE), RDK_EACCESS, "4096");
     CHECK_FAILS(rdk_write(conn, "xy", 2, &writable, UINT64_MAX, PATIENCE), RDK_EACCESS, "4096");

@@ -9,7 +9,7 @@ void test(void) {
     uint32_t key;
     CHECK_OK(rdk_domain_open(NULL, NULL, &domain));
     for (size_t i = 0; i < COUNT(sizes); i++) {
-        region = new_region(domain, NULL, sizes[i], ALL_RIGHTS);
+        region = new_region(domain, NULL, sizes[i], all_rights());
         char *data = rdk_region_data(region);
         CHECK_EQ((uintptr_t)data % getpagesize(), 0);
         for (size_t at = 0; at < sizes[i]; at++)

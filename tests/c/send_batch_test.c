@@ -43,5 +43,5 @@ static void receiver(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_LISTENER | ANY_WIRE, sender, receiver);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, sender, receiver);
 }

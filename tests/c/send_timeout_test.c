@@ -61,5 +61,5 @@ static void would_block_client(side *self) {
 
 void test(void) {
     run_pair(ANY_SETUP | FRAMED, half_sent_server, half_sent_client);
-    run_pair(EVERY_WAY, would_block_server, would_block_client);
+    run_pair(EVERY_WAY | FLOODS, would_block_server, would_block_client);
 }

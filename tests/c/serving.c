@@ -34,18 +34,30 @@ rdk_domain *share_receives(side *self, int depth) {
     return domain;
 }
 
+int tiny_srq_depth(int connections) {
+    return on_iwarp() ? 8 * connections : 8;
+}
+
 rdk_region *offer_region(side *self, rdk_domain *domain, size_t len) {
     rdk_region *region;
-    CHECK_OK(rdk_region_alloc(domain, len, RDK_REMOTE_READ | RDK_REMOTE_WRITE | RDK_REMOTE_ATOMIC, &region));
+    CHECK_OK(rdk_region_alloc(domain, len, all_rights(), &region));
+    tell_region(self, region);
+    return region;
+}
+
+void tell_region(side *self, const rdk_region *region) {
     rdk_remote remote = rdk_region_remote(region);
     tell(self, &remote, sizeof remote);
-    return region;
 }
 
 rdk_remote hear_region(side *self) {
     rdk_remote remote;
     hear(self, &remote, sizeof remote);
     return remote;
+}
+
+rdk_op_kind small_fetch(void) {
+    return on_iwarp() ? RDK_OP_READ : RDK_OP_FETCH_ADD;
 }
 
 void be_target(side *self) {

@@ -17,9 +17,14 @@ rdk_poller *poller_of(rdk_conn *conn);
 
 // Makes the side's later connections share a domain and an SRQ of this depth, or of the default for 0.
 rdk_domain *share_receives(side *self, int depth);
-// A region with all rights, whose name the other side learns from `hear_region`.
+// 8, but on iWARP, where each framed connection is promised buffers of its own, 8 for each.
+int tiny_srq_depth(int connections);
+// A region with all the rights that the device has, whose name the other side learns from `hear_region`.
 rdk_region *offer_region(side *self, rdk_domain *domain, size_t len);
+void tell_region(side *self, const rdk_region *region);
 rdk_remote hear_region(side *self);
+// An operation that needs only a region: a fetch-add, or on iWARP an empty read.
+rdk_op_kind small_fetch(void);
 // Connects, offers a region of 8 bytes, and waits for the peer to close.
 role be_target;
 

@@ -4,8 +4,6 @@
 
 #include "harness.h"
 
-enum { ALL_RIGHTS = RDK_REMOTE_READ | RDK_REMOTE_WRITE | RDK_REMOTE_ATOMIC };
-
 // Makes a region of `memory`, or allocates one if that is NULL.
 static inline rdk_region *new_region(rdk_domain *domain, const void *memory, size_t len, unsigned rights) {
     rdk_region *region;

@@ -83,7 +83,7 @@ static void client(side *self) {
 }
 
 void test(void) {
-    run_pair(BY_LISTENER | ANY_WIRE, server, client);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, server, client);
     by_signal = true;
-    run_pair(BY_LISTENER | ANY_WIRE, server, client);
+    run_pair(BY_LISTENER | ANY_WIRE | FLOODS, server, client);
 }

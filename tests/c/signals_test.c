@@ -74,5 +74,5 @@ void test(void) {
     run_alone(BY_LISTENER | FRAMED, accepting);
     run_pair(EVERY_WAY, idle, blocked);
     blocks_in_send = true;
-    run_pair(EVERY_WAY, idle, blocked);
+    run_pair(EVERY_WAY | FLOODS, idle, blocked);
 }

@@ -2,12 +2,12 @@
 // runs out of credits and loses nothing, and a plain one is disconnected past the backlog limit.
 #include "serving.h"
 
-enum { FLOODER, GOOD, DEPTH = 8, BACKLOG = 256 << 10 };
+enum { FLOODER, GOOD, BACKLOG = 256 << 10 };
 
 static size_t len;
 
 static void server(side *self) {
-    share_receives(self, DEPTH);
+    share_receives(self, tiny_srq_depth(3));
     self->options.backlog_limit = BACKLOG;
     rdk_conn *flooded = join(self);
     rdk_poller *poller = poller_of(flooded);
@@ -28,7 +28,7 @@ static void server(side *self) {
         RECV_PATTERN(flooded, len, received++);
     if (self->way & PLAIN) {
         CHECK_FAILS(next, RDK_ELOST, "backlog");
-        CHECK(received * len <= BACKLOG + 2 * DEPTH * 16 * KIB);
+        CHECK(received * len <= BACKLOG + 2 * tiny_srq_depth(3) * 16 * KIB);
     } else {
         CHECK_EQ(next, RDK_ECLOSED);
     }
@@ -70,7 +70,7 @@ static void client(side *self) {
 
 void test(void) {
     len = 16 * KIB;
-    run_group(BY_CM | ANY_WIRE, server, client, 2);
+    run_group(BY_CM | ANY_WIRE | FLOODS, server, client, 2);
     len = 200;
-    run_group(BY_TCP | ANY_WIRE, server, client, 2);
+    run_group(BY_TCP | ANY_WIRE | FLOODS, server, client, 2);
 }

@@ -2,11 +2,11 @@
 // and every buffer comes back, also from peers that die with messages unread.
 #include "serving.h"
 
-enum { CLIENTS = 3, DEPTH = 8, ROUNDS = 6, BURST = 3 };
+enum { CLIENTS = 3, ROUNDS = 6, BURST = 3 };
 
 static void server(side *self) {
-    rdk_domain *domain = share_receives(self, DEPTH);
-    CHECK_EQ(rdk_srq_available(self->options.srq), DEPTH);
+    rdk_domain *domain = share_receives(self, tiny_srq_depth(CLIENTS));
+    CHECK_EQ(rdk_srq_available(self->options.srq), tiny_srq_depth(CLIENTS));
     rdk_region *region = offer_region(self, domain, sizeof(uint64_t));
     rdk_poller *poller = poller_of(NULL);
     for (int i = 0; i < CLIENTS; i++)
@@ -16,7 +16,7 @@ static void server(side *self) {
     rdk_domain_close(domain);
     rdk_srq_close(self->options.srq);
     echo_until_closed(poller, CLIENTS);
-    CHECK_EQ(*(uint64_t *)rdk_region_data(region), CLIENTS * ROUNDS);
+    CHECK_EQ(*(uint64_t *)rdk_region_data(region), on_iwarp() ? 1 : CLIENTS * ROUNDS);
     rdk_region_close(region);
     rdk_poller_close(poller);
 }
@@ -31,13 +31,14 @@ static void client(side *self) {
             SEND_PATTERN(conn, round * step + i, seed + i);
         for (int i = 0; i < BURST; i++)
             RECV_PATTERN(conn, round * step + i, seed + i);
-        CHECK_OK(rdk_fetch_add(conn, &counter, 0, 1, NULL, PATIENCE));
+        CHECK_OK(on_iwarp() ? rdk_write(conn, &(uint64_t){1}, sizeof(uint64_t), &counter, 0, PATIENCE)
+                            : rdk_fetch_add(conn, &counter, 0, 1, NULL, PATIENCE));
     }
     CHECK_OK(rdk_close(conn));
 }
 
 static void bereaved_server(side *self) {
-    share_receives(self, DEPTH);
+    share_receives(self, tiny_srq_depth(CLIENTS));
     rdk_conn *conns[CLIENTS];
     for (int i = 0; i < CLIENTS; i++) {
         conns[i] = join(self);
@@ -46,20 +47,20 @@ static void bereaved_server(side *self) {
     meet(self);
     for (int i = 0; i < CLIENTS; i++)
         (void)rdk_close(conns[i]);
-    CHECK_EQ(rdk_srq_available(self->options.srq), DEPTH);
+    CHECK_EQ(rdk_srq_available(self->options.srq), tiny_srq_depth(CLIENTS));
 }
 
 static void dying_client(side *self) {
     rdk_conn *conn = join(self);
     SEND_PATTERN(conn, 1000, 0);
     meet(self);
-    for (int i = 0; i < DEPTH; i++)
+    for (int i = 0; i < tiny_srq_depth(CLIENTS); i++)
         (void)rdk_send(conn, "unread", 6, 0);
     crash();
 }
 
 void test(void) {
-    run_group(BY_CM | ANY_WIRE, server, client, CLIENTS);
+    run_group(BY_CM | ANY_WIRE | FLOODS, server, client, CLIENTS);
     run_group(BY_TCP | FRAMED, server, client, CLIENTS);
-    run_group(BY_CM | ANY_WIRE, bereaved_server, dying_client, CLIENTS);
+    run_group(BY_CM | ANY_WIRE | FLOODS, bereaved_server, dying_client, CLIENTS);
 }

@@ -62,6 +62,6 @@ static void foreign_domain(side *self) {
 }
 
 void test(void) {
-    run_group(EVERY_WAY, server, client, CLIENTS);
+    run_group(EVERY_WAY | FLOODS, server, client, CLIENTS);
     run_alone(BY_CM | FRAMED, foreign_domain);
 }

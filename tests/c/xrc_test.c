@@ -5,17 +5,45 @@ enum { CLIENTS = 2, MESSAGES = 300 };
 
 static bool shares_a_queue;
 
+static void be_refused(side *self, const char *device) {
+    char words[100];
+    snprintf(words, sizeof words, "device %s does not support XRC", device);
+    const char *address = address_of(self->host, free_port());
+    rdk_domain *domain;
+    self->options.xrc = true;
+    CHECK_FAILS(rdk_listen(address, &self->options, &self->listener), RDK_ENOTSUP, words);
+    CHECK_FAILS(rdk_connect(address, &self->options, &(rdk_conn *){0}), RDK_ENOTSUP, words);
+    CHECK_OK(rdk_domain_open(self->host, NULL, &domain));
+    CHECK_FAILS(rdk_srq_create(domain, &self->options, &self->options.srq), RDK_ENOTSUP, words);
+    rdk_domain_close(domain);
+}
+
 static void need_xrc(side *self) {
     rdk_device_list *list;
     CHECK_OK(rdk_list_devices(NULL, &list));
-    bool has_xrc = list->devices[0].has_xrc;
+    if (!list->devices[0].has_xrc) {
+        CHECK(on_real_device() || on_iwarp());
+        be_refused(self, list->devices[0].name);
+        skip("the device has no XRC, and says so");
+    }
     rdk_device_list_close(list);
-    if (has_xrc)
-        return;
-    CHECK(on_real_device());
-    CHECK_FAILS(rdk_listen(address_of(self->host, 0), &(rdk_options){.xrc = true}, &self->listener),
-                RDK_ENOTSUP, "XRC");
-    skip("the device has no XRC, and says so");
+}
+
+static void lack_xrc(side *self) {
+    add_limits("xrc=0");
+    be_refused(self, "soft0");
+}
+
+// TCP setup may take any port, so it takes one that can.
+static void pass_over_a_device_without(side *self) {
+    setenv("RDMAKIT_SOFT_DEVICES", "2", true);
+    add_limits("soft0:xrc=0");
+    self->options.xrc = true;
+    rdk_conn *conn = join(self);
+    rdk_info info;
+    CHECK_OK(rdk_conn_info(conn, &info));
+    CHECK_CONTAINS(info.device, "soft1");
+    part(self, conn);
 }
 
 static void server(side *self) {
@@ -62,4 +90,8 @@ void test(void) {
     run_group(BY_CM | ANY_WIRE, server, client, CLIENTS);
     shares_a_queue = true;
     run_group(BY_CM | PLAIN, server, client, CLIENTS);
+    if (on_real_device())
+        return;
+    run_alone(BY_LISTENER | PLAIN, lack_xrc);
+    run_pair(BY_TCP | PLAIN, pass_over_a_device_without, pass_over_a_device_without);
 }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # file_copy copies files of any size, and a copy that fails leaves nothing behind.
 source "$(dirname "$0")/lib.sh"
+skip_on_iwarp has no immediate data
 
 port=$(free_port)
 from=$scratch/from to=$scratch/to

@@ -47,7 +47,11 @@ skip() {
     exit 77
 }
 
-has_xrc() { ! on_real_device || [[ $(ibv_devinfo -v) =~ [[:space:]]XRC[[:space:]] ]]; }
+on_iwarp() { ! on_real_device && [[ ${RDMAKIT_SOFT_PROFILE-} == iwarp ]]; }
+
+skip_on_iwarp() { ! on_iwarp || skip "iWARP $*"; }
+
+has_xrc() { [[ $("${verbs[@]}" ibv_devinfo -v) =~ [[:space:]]XRC[[:space:]] ]]; }
 
 need_xrc() { has_xrc || skip "the device has no XRC"; }
 

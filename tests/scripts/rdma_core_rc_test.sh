@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The ports talk to rdma-core's own rdma_xclient and rdma_xserver, over RC or in the mode given.
 source "$(dirname "$0")/lib.sh"
+export RDMAKIT_SOFT_LIMIT+=,inline=96 # rdma_xclient insists on some
 
 mode=${1:-r}
 [[ $mode == r ]] || need_xrc
