@@ -74,6 +74,7 @@ impl Session {
     pub(super) fn gather(&mut self) -> Result<()> {
         if self.inbox.is_arriving() {
             self.inbox.collect(&self.credits)?;
+            self.limit_gathering();
             self.recycle();
         }
         Ok(())

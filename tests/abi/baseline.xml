@@ -701,40 +701,43 @@
         <var-decl name='max_message' type-id='9da381c4' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='buffer_size' type-id='95e97e5e' visibility='default'/>
-      </data-member>
-      <data-member access='public' layout-offset-in-bits='608'>
-        <var-decl name='recv_depth' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='gather_limit' type-id='9da381c4' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='640'>
-        <var-decl name='send_depth' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='buffer_size' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='672'>
-        <var-decl name='inline_size' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='recv_depth' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='704'>
-        <var-decl name='connect_timeout_ms' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='send_depth' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='736'>
-        <var-decl name='close_timeout_ms' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='inline_size' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='768'>
-        <var-decl name='keepalive_ms' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='connect_timeout_ms' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='800'>
-        <var-decl name='retry_ms' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='close_timeout_ms' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
-        <var-decl name='spin_us' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='keepalive_ms' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='864'>
-        <var-decl name='mtu' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='retry_ms' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='896'>
-        <var-decl name='traffic_class' type-id='95e97e5e' visibility='default'/>
+        <var-decl name='spin_us' type-id='95e97e5e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='928'>
-        <var-decl name='reserved' type-id='f106ec7c' visibility='default'/>
+        <var-decl name='mtu' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='traffic_class' type-id='95e97e5e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='992'>
+        <var-decl name='reserved' type-id='c7738089' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='rdk_port' size-in-bits='640' is-struct='yes' visibility='default' id='f0d789be'>
@@ -815,8 +818,8 @@
     <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='512' id='c5d13f42'>
       <subrange length='8' type-id='f0981eeb' id='56e0c0b1'/>
     </array-type-def>
-    <array-type-def dimensions='1' type-id='b96825af' size-in-bits='1056' id='f106ec7c'>
-      <subrange length='132' type-id='f0981eeb' id='ee27f4a3'/>
+    <array-type-def dimensions='1' type-id='b96825af' size-in-bits='992' id='c7738089'>
+      <subrange length='124' type-id='f0981eeb' id='5ece4f4e'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='128' id='fa9986a5'>
       <subrange length='16' type-id='f0981eeb' id='848d0938'/>

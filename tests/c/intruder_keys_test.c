@@ -61,14 +61,6 @@ static target target_of(const rdk_region *region) {
     return it;
 }
 
-static unsigned all_rights(void) {
-    rdk_device_list *list;
-    CHECK_OK(rdk_list_devices(NULL, &list));
-    unsigned rights = list->devices[0].has_atomics ? ALL_RIGHTS : RDK_REMOTE_READ | RDK_REMOTE_WRITE;
-    rdk_device_list_close(list);
-    return rights;
-}
-
 static bool on_heap;
 static uint8_t heap[OURS][3 * LEN] __attribute__((aligned(8)));
 
