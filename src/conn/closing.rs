@@ -31,7 +31,7 @@ impl Session {
         // No key is checked for an empty read, but zero is a reserved one on iWARP.
         let read = Operation::Read(Target { address: 0, rkey: 1 });
         let last = self.ending.receipts.last;
-        if self.sends.succeeded >= last && self.sends.is_ready(read) && self.ending.may_send() {
+        if self.sends.succeeded >= last && self.sends.admits(read) && self.ending.may_send() {
             self.sends.stage_direct(read, Span::EMPTY.gather(0));
             self.sends.want_completion();
             self.ending.receipts = Receipts { last: self.sends.staged, previous: last };

@@ -16,7 +16,7 @@ static rdk_conn *join_below_wrap_around(side *self) {
     rdk_qp *qp;
     CHECK_OK(rdk_qp_create(&self->options, &qp));
     CHECK_OK(rdk_qp_set_psn(qp, LAST_PSN - 20));
-    return connect_by_hand(qp, self->links[0]);
+    return finish_by_hand(qp, self->links[0]);
 }
 
 // Small sends go unsignalled and transfers signalled, and credits, probes and flushes come between them.

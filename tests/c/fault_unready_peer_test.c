@@ -24,7 +24,7 @@ static void one_is_late(side *self) {
     if (self->way & BY_HAND) {
         rdk_qp *qp;
         CHECK_OK(rdk_qp_create(&self->options, &qp));
-        conn = connect_by_hand(qp, self->links[0]);
+        conn = finish_by_hand(qp, self->links[0]);
     } else {
         conn = join(self);
     }

@@ -120,7 +120,7 @@ void run_alone(unsigned ways, role *only);
 // Connects to the other side, by the side's way. It may be called again for more connections.
 rdk_conn *join(side *self);
 // The end of `join` by hand: swaps addresses over one of the side's links, and connects.
-rdk_conn *connect_by_hand(rdk_qp *qp, int link);
+rdk_conn *finish_by_hand(rdk_qp *qp, int link);
 // Closes once neither side has anything more to send or to check.
 void part(side *self, rdk_conn *conn);
 // The halves of `join` with a listener: the server listens on a free port, and a client waits to

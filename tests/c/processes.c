@@ -85,7 +85,7 @@ const char *server_address(side *self) {
     return address_of(self->host, self->port);
 }
 
-rdk_conn *connect_by_hand(rdk_qp *qp, int link) {
+rdk_conn *finish_by_hand(rdk_qp *qp, int link) {
     rdk_conn *conn;
     rdk_endpoint endpoint;
     CHECK_OK(rdk_qp_address(qp, &endpoint));
@@ -98,7 +98,7 @@ rdk_conn *connect_by_hand(rdk_qp *qp, int link) {
 static rdk_conn *join_by_hand(side *self, int link) {
     rdk_qp *qp;
     CHECK_OK(rdk_qp_create(&self->options, &qp));
-    rdk_conn *conn = connect_by_hand(qp, link);
+    rdk_conn *conn = finish_by_hand(qp, link);
     // A plain connection has no handshake, and a send would count on retries until the peer is ready.
     char token = 0;
     write_link(link, &token, 1);

@@ -43,9 +43,11 @@ impl Qp {
         let mtu = attr.path_mtu << wire::MTU_SHIFT;
         let flags = self.service | if attr.rnr_retry == 0 { flag::NO_RNR_RETRY } else { 0 };
         let receives = open && self.can_receive() && self.responder.has_heard;
+        let takes_any_list = nic.devices[usize::from(self.device)].limits.inline_sge > 1;
+        let sends = open && takes_any_list && self.can_send();
         self.lanes = Lanes {
             head: Head { to: self.peer | mtu, from: self.address | self.limited, flags, ..Head::default() },
-            slots: if open && self.can_send() && self.sq.max_len >= WORTH_PLACING && self.path.is_ok() {
+            slots: if sends && self.sq.max_len >= WORTH_PLACING && self.path.is_ok() {
                 attr.cap.max_send_wr
             } else {
                 0

@@ -71,6 +71,12 @@ impl Qp {
             ensure!(!request.fetches(), EINVAL, "a read or an atomic cannot be inline");
             let (len, max) = (request.len(), cap.max_inline_data);
             ensure!(len <= max.into(), EINVAL, "{len} bytes are inline, and max_inline_data is {max}");
+            let max = nic.devices[usize::from(self.device)].limits.inline_sge;
+            ensure!(
+                count <= max as usize,
+                EINVAL,
+                "inline data comes from {count} entries, and the limit is {max}"
+            );
         }
         if request.is_atomic() || request.wr.opcode == WR_ATOMIC_WRITE {
             ensure!(request.len() == 8, EINVAL, "an atomic needs 8 bytes of buffer, not {}", request.len());
