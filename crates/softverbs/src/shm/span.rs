@@ -1,6 +1,7 @@
 //! Bytes that others may change at any time, as a NIC sees memory. No Rust reference to them is ever made.
 
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -68,7 +69,8 @@ impl<'a> Span<'a> {
                 8..=16 => copy_both_ends::<u64>(to, from, len),
                 17..=32 => copy_both_ends::<u128>(to, from, len),
                 33..=64 => copy_both_ends::<[u128; 2]>(to, from, len),
-                _ => std::ptr::copy(from, to, len),
+                ..=LOOPED => std::ptr::copy(from, to, len),
+                _ => copy_long(to, from, len),
             }
         }
     }
@@ -106,6 +108,34 @@ impl<'a> Span<'a> {
         // SAFETY: the word is aligned and valid for `'a`, and an atomic may be changed by others.
         (self.len == 8 && word.is_aligned()).then(|| unsafe { &*word })
     }
+}
+
+/// Up to this length the C library copies with a loop of vectors, and above it with `rep movsb`.
+const LOOPED: usize = 2048;
+
+/// On a real CPU `rep movsb` is up to three times as fast between cores, as it does not fetch the lines that
+/// it overwrites. QEMU's emulated CPU runs it a byte at a time.
+///
+/// # Safety
+/// Both pointers are valid for `len` bytes.
+#[inline(never)]
+unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
+    static IS_EMULATED: LazyLock<bool> = LazyLock::new(is_emulated);
+    let overlaps = to.addr().abs_diff(from.addr()) < len;
+    let step = if *IS_EMULATED && !overlaps { LOOPED } else { len };
+    for start in (0..len).step_by(step) {
+        // SAFETY: each piece ends at or before `len`.
+        unsafe { std::ptr::copy(from.add(start), to.add(start), step.min(len - start)) };
+    }
+}
+
+fn is_emulated() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return raw_cpuid::CpuId::new()
+        .get_hypervisor_info()
+        .is_some_and(|it| it.identify() == raw_cpuid::Hypervisor::QEMU);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// Two overlapping moves, which for a short copy beat the call of `memmove`.
