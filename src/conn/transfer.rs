@@ -106,15 +106,24 @@ impl Session {
             return Ok(self.blocked().into());
         }
         let room = self.endpoint.send_depth as usize - self.transfers.unreported;
-        let mut count = 0;
+        let (mut count, mut recent) = (0, None);
         for op in ops.take(room) {
-            match op.and_then(|(tag, op)| self.enqueue(Owner::Tag(tag), op)) {
+            match op.and_then(|(tag, op)| self.enqueue(Owner::Tag(tag), op, &mut recent)) {
                 Ok(()) => (count, self.transfers.unreported) = (count + 1, self.transfers.unreported + 1),
                 Err(cause) if count == 0 => return Err(cause),
                 Err(_) => break,
             }
         }
         self.advance_transfers();
+        // What has yet to be copied outlives this call, and so must a region that it lies in.
+        let Transfers { queue, posted, .. } = &mut self.transfers;
+        for transfer in queue.range_mut(*posted..).rev().take(count).filter(|it| it.memory.is_none()) {
+            transfer.local.keep(self.endpoint.domain.regions.find_near(
+                &mut recent,
+                transfer.local.span,
+                false,
+            ));
+        }
         if self.sending.wanted > 0 {
             // Held up by the peer, it may cause no completion that would wake its poller.
             self.signal().tell_observer();
@@ -177,7 +186,7 @@ impl Session {
     #[inline]
     pub(super) fn start_transfer(&mut self, op: Op) -> Result<u64> {
         self.transfers.tickets += 1;
-        self.enqueue(Owner::Ticket(self.transfers.tickets), op)?;
+        self.enqueue(Owner::Ticket(self.transfers.tickets), op, &mut None)?;
         self.advance_transfers();
         Ok(self.transfers.tickets)
     }
@@ -206,7 +215,9 @@ impl Session {
         self.advance_transfers();
     }
 
-    fn enqueue(&mut self, owner: Owner, op: Op) -> Result<()> {
+    /// `recent` is the region that the call's last operation lay in.
+    #[inline(always)]
+    fn enqueue(&mut self, owner: Owner, op: Op, recent: &mut Option<Arc<Registered>>) -> Result<()> {
         let (operation, span) = self.check(&op)?;
         let mut local = match op {
             Op::Send { data } | Op::Write { data, .. } | Op::Read { into: data, .. } => data,
@@ -219,9 +230,9 @@ impl Session {
         let domain = &self.endpoint.domain;
         let is_copied = operation == Operation::Send || span.len() == 0 || self.is_small(operation, span);
         let is_read = matches!(operation, Operation::Read(_));
-        // Posted work outlives its call, so even a region that it only copies from must stay.
-        let needs_region = span.len() > 0 && (!is_copied || matches!(owner, Owner::Tag(_)));
-        let region = needs_region.then(|| domain.regions.find(span, is_read)).flatten();
+        // A posted read outlives its call, so even a region that it is only copied to must stay.
+        let needs_region = !is_copied || is_read && matches!(owner, Owner::Tag(_));
+        let region = needs_region.then(|| domain.regions.find_near(recent, span, is_read)).flatten();
         let memory = match region {
             region if is_copied || (is_read && self.is_iwarp()) => {
                 local.keep(region);

@@ -130,16 +130,34 @@ impl Drop for Listed {
 pub struct RegionTable(Mutex<RangeIndex<Arc<Registered>>>);
 
 impl RegionTable {
-    /// A region that holds all of `span`. Of several, one that owns the memory goes first, as that
+    /// A region that holds all of `span`, unless that is empty. One call's operations mostly share one, so
+    /// `recent` has the last that the call found.
+    #[inline(always)]
+    pub fn find_near(
+        &self,
+        recent: &mut Option<Arc<Registered>>,
+        span: Span,
+        to_write: bool,
+    ) -> Option<Arc<Registered>> {
+        if !recent.as_deref().is_some_and(|memory| holds(memory, span, to_write)) {
+            *recent = if span.len() == 0 { None } else { self.find(span, to_write) };
+        }
+        recent.clone()
+    }
+
+    /// Of several, one that owns the memory goes first, as that
     /// is the one whose end would free it.
-    #[inline]
-    pub fn find(&self, span: Span, to_write: bool) -> Option<Arc<Registered>> {
+    fn find(&self, span: Span, to_write: bool) -> Option<Arc<Registered>> {
         let index = self.0.lock();
         let candidates = index.candidates(span.address(), span.len());
-        let holders =
-            candidates.filter(|memory| memory.span.contains(span) && (memory.writable || !to_write));
+        let holders = candidates.filter(|memory| holds(memory, span, to_write));
         holders.max_by_key(|memory| memory.owns_memory()).cloned()
     }
+}
+
+#[inline(always)]
+fn holds(memory: &Registered, span: Span, to_write: bool) -> bool {
+    memory.span.contains(span) && (memory.writable || !to_write)
 }
 
 fn key_of(memory: &Registered) -> Key {

@@ -121,11 +121,12 @@ const LOOPED: usize = 2048;
 #[inline(never)]
 unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
     static IS_EMULATED: LazyLock<bool> = LazyLock::new(is_emulated);
-    let overlaps = to.addr().abs_diff(from.addr()) < len;
-    let step = if *IS_EMULATED && !overlaps { LOOPED } else { len };
-    for start in (0..len).step_by(step) {
-        // SAFETY: each piece ends at or before `len`.
-        unsafe { std::ptr::copy(from.add(start), to.add(start), step.min(len - start)) };
+    // SAFETY: each piece ends at or before `len`.
+    let copy = |start: usize, len| unsafe { std::ptr::copy(from.add(start), to.add(start), len) };
+    if *IS_EMULATED && to.addr().abs_diff(from.addr()) >= len {
+        (0..len).step_by(LOOPED).for_each(|start| copy(start, LOOPED.min(len - start)));
+    } else {
+        copy(0, len);
     }
 }
 
