@@ -5,7 +5,8 @@
 /// RDMA connections, messages, reads, writes and atomics in a few calls.
 ///
 /// - A call returns 0 or a count, or a negative `RDK_E*` code; `rdk_last_error` then has the cause.
-///   Beyond the errors that it lists, it can give `RDK_EINVAL`, `RDK_ESYSTEM` or `RDK_EINTERNAL`.
+///   Beyond the errors that it lists, it can give `RDK_EINVAL`, `RDK_ESYSTEM` or `RDK_EINTERNAL`,
+///   and on a connection that was only started, the failure of its handshake.
 /// - Handles and values are written only on success. After an error, the contents of a buffer being
 ///   filled are unspecified.
 /// - A timeout of `RDK_FOREVER` waits, and 0 never blocks. A signal does not end a wait; `rdk_shutdown` does.
@@ -470,7 +471,8 @@ void rdk_listener_close(struct rdk_listener *listener);
 ///
 /// - Errors: `RDK_EREFUSED` if nothing listened in time, or the listener said no; `RDK_ETIMEDOUT` if it did
 ///   not answer; `RDK_EPROTO` if it speaks another wire; `RDK_ENOTSUP` for an option that no device suits;
-///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
+///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_ELOST` if the handshake breaks off;
+///   `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once. No other thread can end the wait; for that, use `rdk_connect_start`.
 int rdk_connect(const char *address, const struct rdk_options *options, struct rdk_conn **conn);
@@ -567,9 +569,8 @@ struct rdk_domain *rdk_request_domain(struct rdk_request *request);
 /// Accepts, waits for the handshake, and always frees the request. With NULL, the private data is the
 /// listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
 ///
-/// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
-///   `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO`, `RDK_EUNREACHABLE`, `RDK_ENOTSUP`,
-///   `RDK_ENOMEM`.
+/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the caller speaks another wire;
+///   `RDK_ELOST` if the handshake breaks off; those of `rdk_request_accept_start`.
 /// - Buffers: `private_data` is copied.
 /// - Threads: any, once no other call uses the request.
 int rdk_request_accept(struct rdk_request *request,
@@ -581,7 +582,7 @@ int rdk_request_accept(struct rdk_request *request,
 /// `rdk_connect_start`. With NULL, the private data is the listener's.
 ///
 /// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
-///   `RDK_EUNREACHABLE`, `RDK_ENOTSUP`, `RDK_ENOMEM`.
+///   `RDK_EUNREACHABLE`, `RDK_ENOTSUP`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `private_data` is copied.
 /// - Threads: any, once no other call uses the request.
 int rdk_request_accept_start(struct rdk_request *request,
@@ -983,7 +984,8 @@ int rdk_qp_state(const struct rdk_qp *qp);
 /// Only RTR needs `peer`.
 ///
 /// - Errors: `RDK_EINVAL` for an illegal step or an impossible peer, which changes nothing;
-///   `RDK_EUNREACHABLE` if the port has no way to the peer's address; `RDK_ENOTSUP`, `RDK_ENOMEM`.
+///   `RDK_EUNREACHABLE` if the port has no way to the peer's address; `RDK_ENOTSUP`, `RDK_ENODEV`,
+///   `RDK_ENOMEM`.
 /// - Buffers: `peer` is copied.
 /// - Threads: any, at once.
 int rdk_qp_transition(struct rdk_qp *qp, enum rdk_state state, const struct rdk_endpoint *peer);
@@ -992,8 +994,8 @@ int rdk_qp_transition(struct rdk_qp *qp, enum rdk_state state, const struct rdk_
 /// frees. A framed connection then waits for the peer. A plain one made this way learns that the peer is
 /// gone only when a request fails.
 ///
-/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the peer speaks another wire; those
-///   of `rdk_qp_transition`.
+/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the peer speaks another wire;
+///   `RDK_ELOST` if the handshake breaks off; those of `rdk_qp_transition`.
 /// - Buffers: `peer` is copied.
 /// - Threads: any, once no other call uses the queue pair.
 int rdk_qp_connect(struct rdk_qp *qp, const struct rdk_endpoint *peer, struct rdk_conn **conn);

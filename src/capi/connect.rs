@@ -128,7 +128,8 @@ pub unsafe extern "C" fn rdk_listener_close(listener: *mut rdk_listener) {
 ///
 /// - Errors: `RDK_EREFUSED` if nothing listened in time, or the listener said no; `RDK_ETIMEDOUT` if it did
 ///   not answer; `RDK_EPROTO` if it speaks another wire; `RDK_ENOTSUP` for an option that no device suits;
-///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
+///   `RDK_EACCESS` without the right to use rdma_cm; `RDK_ELOST` if the handshake breaks off;
+///   `RDK_EUNREACHABLE`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `address` and `options` are copied.
 /// - Threads: any, at once. No other thread can end the wait; for that, use `rdk_connect_start`.
 #[unsafe(no_mangle)]
@@ -339,9 +340,8 @@ unsafe fn answer(
 /// Accepts, waits for the handshake, and always frees the request. With NULL, the private data is the
 /// listener's. Unlike `rdk_accept`, it blocks for a slow caller and fails for a bad one.
 ///
-/// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
-///   `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO`, `RDK_EUNREACHABLE`, `RDK_ENOTSUP`,
-///   `RDK_ENOMEM`.
+/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the caller speaks another wire;
+///   `RDK_ELOST` if the handshake breaks off; those of `rdk_request_accept_start`.
 /// - Buffers: `private_data` is copied.
 /// - Threads: any, once no other call uses the request.
 #[unsafe(no_mangle)]
@@ -359,7 +359,7 @@ pub unsafe extern "C" fn rdk_request_accept(
 /// `rdk_connect_start`. With NULL, the private data is the listener's.
 ///
 /// - Errors: `RDK_EINVAL` if the private data is too long; `RDK_EREFUSED` if the caller has given up;
-///   `RDK_EUNREACHABLE`, `RDK_ENOTSUP`, `RDK_ENOMEM`.
+///   `RDK_EUNREACHABLE`, `RDK_ENOTSUP`, `RDK_ENODEV`, `RDK_ENOMEM`.
 /// - Buffers: `private_data` is copied.
 /// - Threads: any, once no other call uses the request.
 #[unsafe(no_mangle)]

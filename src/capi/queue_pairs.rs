@@ -135,7 +135,8 @@ pub unsafe extern "C" fn rdk_qp_state(qp: *const rdk_qp) -> c_int {
 /// Only RTR needs `peer`.
 ///
 /// - Errors: `RDK_EINVAL` for an illegal step or an impossible peer, which changes nothing;
-///   `RDK_EUNREACHABLE` if the port has no way to the peer's address; `RDK_ENOTSUP`, `RDK_ENOMEM`.
+///   `RDK_EUNREACHABLE` if the port has no way to the peer's address; `RDK_ENOTSUP`, `RDK_ENODEV`,
+///   `RDK_ENOMEM`.
 /// - Buffers: `peer` is copied.
 /// - Threads: any, at once.
 #[unsafe(no_mangle)]
@@ -156,8 +157,8 @@ pub unsafe extern "C" fn rdk_qp_transition(
 /// frees. A framed connection then waits for the peer. A plain one made this way learns that the peer is
 /// gone only when a request fails.
 ///
-/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the peer speaks another wire; those
-///   of `rdk_qp_transition`.
+/// - Errors: `RDK_ETIMEDOUT` after the connect timeout; `RDK_EPROTO` if the peer speaks another wire;
+///   `RDK_ELOST` if the handshake breaks off; those of `rdk_qp_transition`.
 /// - Buffers: `peer` is copied.
 /// - Threads: any, once no other call uses the queue pair.
 #[unsafe(no_mangle)]
