@@ -103,8 +103,10 @@ static bool suffer(side *self, int index, int operation, const rdk_region *neigh
     }
     if (index >= OURS) {
         CHECK(earlier >= 5);
-        struct ibv_mr *mr = registered[index - OURS];
-        it = (target){(uintptr_t)mr->addr, mr->rkey, .is_last = index - OURS == earlier - 1};
+        // The number of bounce buffers differs from one connection to the next.
+        int which = index - OURS < earlier ? index - OURS : earlier - 1;
+        it = (target){(uintptr_t)registered[which]->addr, registered[which]->rkey,
+                      .is_last = which == earlier - 1};
     }
     tell(self, &it, sizeof it);
     meet(self);

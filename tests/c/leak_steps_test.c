@@ -205,8 +205,9 @@ void test(void) {
     found = mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(found != MAP_FAILED);
     fail_each_step(BY_CM | FRAMED, USUAL);
-    fail_each_step(BY_TCP | FRAMED, USUAL);
     fail_each_step(BY_CM | PLAIN, SHARED_QUEUE);
+    skip_on_iwarp("XRC, and no setup but rdma_cm; the rest passed");
+    fail_each_step(BY_TCP | FRAMED, USUAL);
     fail_each_step(BY_CM | PLAIN, XRC);
     fail_each_step(BY_HAND | PLAIN, USUAL);
 }

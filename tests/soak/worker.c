@@ -13,11 +13,16 @@ static bool is_faulty(void) {
     return book->lives[own_life].faulty;
 }
 
+// On iWARP the plain wire has no flow control.
+static bool is_plain(int slot) {
+    return slot == PLAIN_SLOT && !on_iwarp();
+}
+
 // How to talk to the listener of a slot. A small window is full more often.
 static rdk_options options_for(int slot, uint64_t *dice) {
-    return (rdk_options){.setup = slot == TCP_SLOT ? RDK_SETUP_TCP : RDK_SETUP_CM,
-                         .plain = slot == PLAIN_SLOT,
-                         .recv_depth = slot == PLAIN_SLOT || roll(dice, 4) ? 0 : 2 + (int)roll(dice, 8),
+    return (rdk_options){.setup = slot == TCP_SLOT && !on_iwarp() ? RDK_SETUP_TCP : RDK_SETUP_CM,
+                         .plain = is_plain(slot),
+                         .recv_depth = is_plain(slot) || roll(dice, 4) ? 0 : 2 + (int)roll(dice, 8),
                          .spin_us = roll(dice, 2) ? RDK_OFF : 5,
                          .keepalive_ms = is_faulty() ? 100 : PATIENCE,
                          .connect_timeout_ms = PATIENCE,
@@ -97,7 +102,7 @@ static talk *plan_talk(int slot, uint64_t *dice) {
     CHECK(index < MAX_TALKS);
     talk *talk = &book->talks[index];
     talk->seed = (uint64_t)roll(dice, UINT32_MAX) << 32 | index;
-    talk->plain = slot == PLAIN_SLOT;
+    talk->plain = is_plain(slot);
     talk->dialled = book->living[slot];
     for (int role = CONNECTOR; role <= ACCEPTOR; role++) {
         talk->ends[role].quota = roll(dice, roll(dice, 4) ? LONGEST_TALK : 10);
