@@ -2,11 +2,8 @@
 //
 // The intruder is told the true address and key of every registration in the server, the library's own too,
 // which beats any guess. It tries each with a name that claims all rights, so only the device can refuse.
-#include "serving.h"
 #include "sharing.h"
-
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
+#include "verbs_view.h"
 
 enum { LEN = 4096, MOST_REGISTRATIONS = 64 };
 enum { READ, WRITE, ADD, OPERATIONS };
@@ -36,8 +33,7 @@ static int registrations;
 
 #undef ibv_reg_mr
 struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int access) {
-    __typeof__(ibv_reg_mr) *real = dlsym(RTLD_NEXT, "ibv_reg_mr");
-    struct ibv_mr *mr = real(pd, address, len, access);
+    struct ibv_mr *mr = REAL(ibv_reg_mr)(pd, address, len, access);
     if (mr) {
         CHECK(registrations < MOST_REGISTRATIONS);
         registered[registrations++] = mr;
@@ -46,12 +42,11 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t len, int acce
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr) {
-    __typeof__(ibv_dereg_mr) *real = dlsym(RTLD_NEXT, "ibv_dereg_mr");
     int i = 0;
     while (registered[i] != mr)
         i++;
     memmove(&registered[i], &registered[i + 1], (--registrations - i) * sizeof mr);
-    return real(mr);
+    return REAL(ibv_dereg_mr)(mr);
 }
 
 static target target_of(const rdk_region *region) {
@@ -159,8 +154,7 @@ static void take_part(side *self) {
 
 void test(void) {
     // Only through rdma-core's names can the registrations be overheard.
-    if (!verbs_knows_the_device())
-        restart_preloaded();
+    need_verbs();
     run_pair(BY_CM | FRAMED, take_part, take_part);
     on_heap = true;
     if (!on_real_device())

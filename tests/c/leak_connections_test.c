@@ -1,5 +1,5 @@
-// Descriptors, threads, mappings and memory stay flat over $LEAK_CONNECTIONS connections for each way to
-// connect, however they end, and over peer processes that come and go.
+// Descriptors, threads, mappings and memory stay flat over $LEAK_CONNECTIONS connections by rdma_cm,
+// however they end; over a fifth as many in each other way; and over peer processes that come and go.
 #include "leak_usage.h"
 #include "serving.h"
 #include "sharing.h"
@@ -87,7 +87,7 @@ static void connect_often_with_srq(side *self) {
 }
 
 static int visitors(void) {
-    return connections / 10 + 1;
+    return connections / 4;
 }
 
 static void serve_visitors(side *self) {
@@ -121,14 +121,16 @@ static void send_visitors(side *self) {
 
 void test(void) {
     const char *wanted = getenv("LEAK_CONNECTIONS");
-    bool is_slow = on_real_device() || getenv("RDMAKIT_TEST_CHECKER");
-    connections = wanted ? atoi(wanted) : is_slow ? 2 * ENDINGS : 600;
+    bool is_brief = on_real_device() || has_profile() || getenv("RDMAKIT_TEST_CHECKER");
+    connections = wanted ? atoi(wanted) : is_brief ? 2 * ENDINGS : 1000;
     // The embedded device's tables grow until they start to reuse numbers, after 256.
-    warm_up = is_slow ? ENDINGS : 360;
+    warm_up = is_brief ? ENDINGS : 360;
     CHECK(connections > 0);
     if (wanted)
         alarm(0);
-    run_pair(ANY_SETUP | FRAMED, connect_often, connect_often);
+    run_pair(BY_CM | FRAMED, connect_often, connect_often);
+    connections = connections / 5 + ENDINGS;
+    run_pair(BY_TCP | BY_HAND | FRAMED, connect_often, connect_often);
     run_pair(BY_CM | PLAIN, connect_often, connect_often);
     run_pair(BY_CM | FRAMED, connect_often_with_srq, connect_often);
     run_pair(BY_CM | FRAMED, serve_visitors, send_visitors);

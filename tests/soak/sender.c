@@ -133,12 +133,14 @@ static int write_and_read_back(sender *self) {
 
 static int add(sender *self) {
     uint64_t old;
+    if (!(all_rights() & RDK_REMOTE_ATOMIC))
+        return 0;
     int code = rdk_fetch_add(self->who->conn, &self->who->peer->region, 0, 1, &old, PATIENCE);
     if (code == 0) {
         CHECK_EQ(old, self->additions++);
         book->transfers++;
     }
-    return code == RDK_ENOTSUP || code == RDK_EACCESS ? 0 : code;
+    return code;
 }
 
 static int flush(sender *self) {

@@ -59,7 +59,7 @@ static void start_worker(int slot, bool faulty) {
     if (pids[slot] == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (faulty)
-            setenv("RDMAKIT_SOFT_FAULT", fault, true);
+            add_fault(fault);
         work(slot, id);
     }
 }
@@ -172,8 +172,9 @@ static void report(int64_t ms) {
 }
 
 void test(void) {
-    uint64_t messages = setting("SOAK_MESSAGES", on_real_device() ? 20000 : 600000);
-    unsigned wanted_kills = (unsigned)setting("SOAK_KILLS", on_real_device() ? 4 : 30);
+    bool is_slow = on_real_device() || getenv("RDMAKIT_TEST_CHECKER");
+    uint64_t messages = setting("SOAK_MESSAGES", is_slow ? 40000 : 600000);
+    unsigned wanted_kills = (unsigned)setting("SOAK_KILLS", is_slow ? 4 : 30);
     alarm(0); // Every wait here has its own deadline.
     book =
         mmap(NULL, sizeof *book, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

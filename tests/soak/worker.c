@@ -13,7 +13,7 @@ static bool is_faulty(void) {
     return book->lives[own_life].faulty;
 }
 
-// On iWARP the plain wire has no flow control.
+// On iWARP a plain connection has no flow control.
 static bool is_plain(int slot) {
     return slot == PLAIN_SLOT && !on_iwarp();
 }
@@ -52,13 +52,8 @@ static void *send_thread(void *who) {
 static rdk_region *share_region(speaker *who, void *heap) {
     rdk_domain *domain = rdk_conn_domain(who->conn);
     rdk_region *region = NULL;
-    unsigned rights = RDK_REMOTE_READ | RDK_REMOTE_WRITE | RDK_REMOTE_ATOMIC;
-    int code;
-    do {
-        code = roll(&who->dice, 2) ? rdk_region_alloc(domain, REGION_LEN, rights, &region)
-                                   : rdk_region_register(domain, heap, REGION_LEN, rights, &region);
-        rights &= ~RDK_REMOTE_ATOMIC;
-    } while (code == RDK_ENOTSUP);
+    int code = roll(&who->dice, 2) ? rdk_region_alloc(domain, REGION_LEN, all_rights(), &region)
+                                   : rdk_region_register(domain, heap, REGION_LEN, all_rights(), &region);
     if (code < 0) {
         require_excuse(who->talk, "making a region", code);
         return NULL;
