@@ -1,5 +1,7 @@
 //! Two ends of the framed wire, stepped by hand in seeded random orders.
 
+mod sessions;
+
 use std::collections::VecDeque;
 
 use proptest::prelude::*;
