@@ -32,6 +32,8 @@ mod copy;
 mod device;
 mod domain;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod logging;
 #[allow(unsafe_code)]
 mod memory;

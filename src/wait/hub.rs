@@ -9,15 +9,14 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::epoll::{EventData, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 
 use super::Signal;
+use super::sys::{AtomicBool, AtomicU64, AtomicUsize, Mutex, epoll, io};
 use crate::error::{During, Result};
 use crate::verbs::{PerProcess, keep_from_children};
 
@@ -187,7 +186,7 @@ impl Hub {
     }
 
     fn answer_bell(&self) {
-        let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        let _ = io::read(&self.bell, &mut [0; 8]);
         if self.has_interrupt.swap(false, SeqCst) {
             let observed: Vec<_> = self.observed.lock().values().filter_map(Weak::upgrade).collect();
             observed
@@ -210,7 +209,7 @@ impl Hub {
     }
 
     fn ring_bell(&self) {
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        let _ = io::write(&self.bell, &1u64.to_ne_bytes());
     }
 }
 

@@ -4,6 +4,7 @@
 mod hub;
 mod pace;
 mod signal;
+mod sys;
 
 pub use hub::{Hub, Source, Watch};
 pub use pace::{Attempt, Effort, Timeout, earliest, express_tries, until};

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Instant;
 
-use parking_lot::Mutex;
-use rustix::thread::futex;
-
 use super::hub::remaining;
+use super::sys::{AtomicBool, AtomicU32, Mutex, futex};
 use super::{Hub, Source};
 use crate::error::{Result, ensure};
 

@@ -16,8 +16,13 @@ mod error;
 mod fabric;
 mod qp;
 mod report;
+#[cfg(test)]
+mod ring_tests;
 pub mod settings;
 mod shm;
+mod sync;
 mod verbs;
 
+#[cfg(fuzzing)]
+pub use engine::fuzz;
 pub use report::serve_as_drop_in;

@@ -21,6 +21,8 @@ mod waiting;
 use std::ffi::{c_int, c_uint, c_void};
 
 pub(crate) use builders::work_request_builders;
+#[cfg(any(test, fuzzing))]
+pub(crate) use convert::argument;
 pub(crate) use convert::{Out, Parameters};
 pub(crate) use operations::operations;
 use rdma_sys::*;

@@ -1,8 +1,8 @@
 //! The state of one process's devices.
 
 mod faults;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod process;
 mod progress;
 mod pump;

@@ -196,7 +196,7 @@ impl Engine {
     }
 
     /// Serves the sockets that are `ready`, the links and the timers. Tells as `pump_and_tell` does.
-    fn serve(&mut self, ready: impl Iterator<Item = RawFd>) -> bool {
+    pub(super) fn serve(&mut self, ready: impl Iterator<Item = RawFd>) -> bool {
         for fd in ready {
             if let Some(gone) = self.nic.fabric.serve(fd) {
                 self.lose_link(gone);

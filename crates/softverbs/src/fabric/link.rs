@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::compiler_fence;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::SendFlags;
@@ -13,6 +12,7 @@ use super::wire::{Head, flag};
 use crate::shm::Span;
 use crate::shm::heap::HeapView;
 use crate::shm::ring::{Reader, Record, Writer};
+use crate::sync::light_fence;
 
 /// How closely a process watches a ring. A writer rings the doorbell if that is less than its record needs.
 ///
@@ -107,7 +107,7 @@ impl Link {
     /// Wakes the peer unless it already pays the attention `needed`. Follows the stores that it is to see.
     #[inline(always)]
     pub fn alert(&self, needed: Attention) {
-        compiler_fence(SeqCst);
+        light_fence();
         if self.writer.attention().load(Relaxed) < needed as u32 {
             self.ring();
         }

@@ -1,7 +1,7 @@
 //! This process's place among the others: its node number, its listening sockets and its links.
 
 pub mod link;
-mod socket;
+pub mod socket;
 pub mod wire;
 
 use std::collections::HashMap;
@@ -235,15 +235,18 @@ impl Fabric {
     fn accept_all(&mut self, listener: RawFd) {
         while let Some(Watched::Name { socket, listening: true }) = self.watched.get(&listener) {
             match socket::accept(socket) {
-                Ok((socket, pid)) => {
-                    let fd = socket.as_raw_fd();
-                    if self.watch(&socket, epoll::EventFlags::empty()).is_ok() {
-                        self.watched.insert(fd, Watched::Caller { socket, pid });
-                        self.meet_caller(fd);
-                    }
-                }
+                Ok((socket, pid)) => self.admit(socket, pid),
                 Err(errno) => return self.accept_failed |= !matches!(errno, Errno::AGAIN | Errno::INVAL),
             }
+        }
+    }
+
+    /// Takes a connection from a process of this user, which becomes a link once it has greeted.
+    pub fn admit(&mut self, socket: OwnedFd, pid: i32) {
+        let fd = socket.as_raw_fd();
+        if self.watch(&socket, epoll::EventFlags::empty()).is_ok() {
+            self.watched.insert(fd, Watched::Caller { socket, pid });
+            self.meet_caller(fd);
         }
     }
 

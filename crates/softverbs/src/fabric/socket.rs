@@ -68,11 +68,15 @@ fn own_users_pid(socket: &OwnedFd) -> Option<i32> {
 }
 
 pub fn greet(socket: &OwnedFd, node: u32, files: &[BorrowedFd<'_>]) -> Result<()> {
+    send(socket, Hello { version: VERSION, node }.as_bytes(), files)
+}
+
+/// Sends one message with up to two files.
+pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(files));
-    let hello = Hello { version: VERSION, node };
-    net::sendmsg(socket, &[IoSlice::new(hello.as_bytes())], &mut control, SendFlags::NOSIGNAL).map(drop)
+    net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).map(drop)
 }
 
 /// The peer's node number and the files that it sent.

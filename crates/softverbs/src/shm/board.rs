@@ -6,13 +6,13 @@
 //! gone, or the owner finds the visitor.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use rdma_sys::ibv_sge;
 
 use super::heap::Place;
 use super::{Mapping, prefetch};
 use crate::fabric::wire::{MAX_KEYS, MAX_QPS};
+use crate::sync::{AtomicU32, AtomicU64};
 
 /// How many of a queue pair's receives can be on offer at once.
 pub const OFFERS: usize = 128;

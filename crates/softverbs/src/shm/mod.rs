@@ -14,6 +14,8 @@ use rustix::mm::{Advice, MapFlags, ProtFlags};
 use rustix::thread::{MembarrierCommand, membarrier};
 pub use span::Span;
 
+pub use crate::sync::fence_everyone;
+
 /// A file of zeros that can never shrink, so that no mapping of it can fault.
 pub fn create_file(name: &str, len: usize) -> Result<OwnedFd> {
     let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
@@ -27,12 +29,6 @@ pub fn accept_fences() -> bool {
     // The lock's own registration is made here too, because it takes milliseconds once there are threads.
     let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
     membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok()
-}
-
-/// A full fence in every process that accepts them, which spares their data paths one of their own.
-pub fn fence_everyone() {
-    // Where this fails, so did `accept_fences`, and then no memory is lent.
-    let _ = membarrier(MembarrierCommand::GlobalExpedited);
 }
 
 /// Starts to fetch a cache line that another core has, so that several misses overlap.

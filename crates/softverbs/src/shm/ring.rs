@@ -12,10 +12,10 @@ use std::cell::UnsafeCell;
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::{Mapping, Span, prefetch};
 use crate::fabric::wire::{Extension, Head, flag};
+use crate::sync::{AtomicU32, AtomicU64};
 
 const CELLS: u64 = 1024;
 const BYTES: u64 = 256 << 10;
@@ -29,6 +29,11 @@ pub const BODY: usize = 40;
 pub const CHUNK: usize = 32 << 10;
 /// The size of the file behind a link: a ring each way.
 pub const FILE_LEN: usize = 2 * size_of::<Ring>();
+/// Where the first ring's cells and receipts lie in that file, for a fuzzer to overwrite.
+#[cfg(any(test, fuzzing))]
+pub const CELLS_AT: usize = std::mem::offset_of!(Ring, cells);
+#[cfg(any(test, fuzzing))]
+pub const RECEIPTS_AT: usize = std::mem::offset_of!(Ring, receipts);
 
 #[repr(C, align(64))]
 struct Cell {
@@ -327,71 +332,5 @@ impl Reader {
 
     pub fn visit(&self) -> &AtomicU64 {
         &self.at.ring().visit.0
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
-
-    use super::*;
-
-    fn looped() -> (Writer, Reader) {
-        open(crate::shm::create_file("test", FILE_LEN).unwrap(), 0, 0).unwrap()
-    }
-
-    fn write(writer: &mut Writer, payload: &[u8]) -> bool {
-        let head = Head { len: payload.len() as u32, ..Head::default() };
-        let fill = |span: Span<'_>| {
-            span.copy_from(Span::of(payload));
-            Ok::<_, ()>(())
-        };
-        writer.write(head, None, fill).unwrap()
-    }
-
-    fn read(reader: &mut Reader) -> Option<(u8, Vec<u8>)> {
-        // SAFETY: the record is copied at once.
-        let (record, end) = unsafe { reader.peek() }.unwrap()?;
-        let copy = (record.head.flags, record.payload.to_vec());
-        reader.take(end);
-        reader.free();
-        Some(copy)
-    }
-
-    proptest! {
-        #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn records_arrive_whole_and_a_full_ring_asks_for_a_wake_up(
-            lens in prop::collection::vec(prop_oneof![30 => 0..=80_usize, 1 => 0..=CHUNK], 1..4000),
-        ) {
-            let (mut writer, mut reader) = looped();
-            let mut expected = VecDeque::new();
-            for (index, len) in lens.into_iter().enumerate() {
-                let payload = vec![index as u8; len];
-                if !write(&mut writer, &payload) {
-                    let mut flags = 0;
-                    while let Some(record) = read(&mut reader) {
-                        flags |= record.0;
-                        prop_assert_eq!(Some(record.1), expected.pop_front());
-                    }
-                    prop_assert!(flags & flag::WAKE != 0 && write(&mut writer, &payload));
-                }
-                expected.push_back(payload);
-            }
-            prop_assert!(std::iter::from_fn(|| read(&mut reader)).map(|record| record.1).eq(expected));
-        }
-    }
-
-    #[test]
-    fn an_oversized_record_is_refused() {
-        let (writer, reader) = looped();
-        let words = Head { len: u32::MAX, ..Head::default() }.pack(1);
-        writer.at.cell().head.iter().zip(words).for_each(|(word, value)| word.store(value, Release));
-        // SAFETY: no record is kept.
-        assert!(unsafe { reader.peek() }.is_err());
     }
 }
