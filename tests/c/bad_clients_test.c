@@ -46,12 +46,27 @@ static void crowd_by_tcp(side *self) {
     int silent[CROWD];
     for (int i = 0; i < CROWD; i++)
         silent[i] = open_socket(self);
+    for (int i = 0; i < CROWD - KEPT; i++)
+        CHECK_EQ(read(silent[i], &(char){0}, 1), 0);
     be_good(self);
-    for (int i = 0; i < CROWD; i++) {
-        if (i < CROWD - KEPT)
-            CHECK_EQ(read(silent[i], &(char){0}, 1), 0);
+    for (int i = 0; i < CROWD; i++)
         close(silent[i]);
+}
+
+// More stall in their handshakes than a listener runs at once, and the oldest make way.
+static void stall_in_handshakes(side *self) {
+    enum { AT_ONCE = 128 };
+    rdk_conn *stalled[AT_ONCE + 4];
+    rdk_options small = self->options;
+    small.buffer_size = 64;
+    for (size_t i = 0; i < COUNT(stalled); i++) {
+        CHECK_OK(rdk_connect_start(server_address(self), &small, &stalled[i]));
+        CHECK_EQ(rdk_established(stalled[i], 1), RDK_ETIMEDOUT);
     }
+    meet(self);
+    be_good(self);
+    for (size_t i = 0; i < COUNT(stalled); i++)
+        rdk_close(stalled[i]);
 }
 
 static void wrong_wire(side *self) {
@@ -63,6 +78,8 @@ static void wrong_wire(side *self) {
 }
 
 static void late_server(side *self) {
+    self->options.connect_timeout_ms = RDK_FOREVER;
+    self->options.buffer_size = 64;
     start_listening(self);
     meet(self);
     server(self);
@@ -82,4 +99,6 @@ void test(void) {
     run_pair(BY_TCP | FRAMED, server, crowd_by_tcp);
     run_pair(BY_LISTENER | ANY_WIRE, server, wrong_wire);
     run_pair(BY_LISTENER | ANY_WIRE, late_server, gives_up);
+    if (!on_real_device()) // an emulated CPU connects too slowly
+        run_pair(BY_LISTENER | FRAMED, late_server, stall_in_handshakes);
 }

@@ -7,9 +7,10 @@ enum { SIZE = 256 * 1024, LARGEST_REQUEST = 64 * 1024, READS = 8 };
 static const char *target_limits = "";
 
 static void target(side *self) {
+    static char memory[SIZE]; // which peers cannot map, so the target's device serves each request
     add_limits(target_limits);
     rdk_conn *conn = join(self);
-    rdk_region *region = new_region(rdk_conn_domain(conn), NULL, SIZE, RDK_REMOTE_READ | RDK_REMOTE_WRITE);
+    rdk_region *region = new_region(rdk_conn_domain(conn), memory, SIZE, RDK_REMOTE_READ | RDK_REMOTE_WRITE);
     fill_pattern(rdk_region_data(region), SIZE, 1);
     tell_region(self, region);
     part(self, conn);

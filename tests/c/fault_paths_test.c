@@ -53,6 +53,16 @@ static void pass_over_a_dead_port(side *self) {
     swap_messages(self, conn);
 }
 
+static bool by_xrc;
+
+static void mark_the_traffic(side *self) {
+    self->options.traffic_class = 0x68;
+    self->options.xrc = by_xrc;
+    rdk_conn *conn = join(self);
+    CHECK_EQ(attributes_of(conn).ah_attr.grh.traffic_class, 0x68);
+    part(self, conn);
+}
+
 void test(void) {
     need_verbs();
     for (fabric = fabrics; fabric < fabrics + COUNT(fabrics); fabric++) {
@@ -62,4 +72,8 @@ void test(void) {
         if (!*fabric->server_limits && !*fabric->client_limits)
             run_pair(EVERY_WAY, pass_over_a_dead_port, pass_over_a_dead_port);
     }
+    use_profile("roce", "");
+    run_pair(ANY_SETUP | FRAMED, mark_the_traffic, mark_the_traffic);
+    by_xrc = true;
+    run_pair(BY_LISTENER | PLAIN, mark_the_traffic, mark_the_traffic);
 }

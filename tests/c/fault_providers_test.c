@@ -32,10 +32,34 @@ static void ask_for_a_deep_queue(side *self) {
     part(self, usual);
 }
 
-// irdma leaves a queue pair in the error state when it is reset.
+static bool is_connected;
+
+int rdma_disconnect(struct rdma_cm_id *id) {
+    is_connected = false;
+    return REAL(rdma_disconnect)(id);
+}
+
+// irdma leaves a queue pair in the error state when it is reset. On iWARP, entering that state resets the
+// TCP connection, and loses what it holds.
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attributes, int mask) {
+    CHECK(!(is_connected && attributes->qp_state == IBV_QPS_ERR));
     bool is_ignored = driver == IRDMA && attributes->qp_state == IBV_QPS_RESET;
     return is_ignored ? 0 : REAL(ibv_modify_qp)(qp, attributes, mask);
+}
+
+static void send_and_close(side *self) {
+    rdk_conn *conn = join(self);
+    is_connected = true;
+    SEND_PATTERN(conn, 100, 1);
+    CHECK_OK(rdk_close(conn));
+    meet(self);
+}
+
+static void receive_to_the_end(side *self) {
+    rdk_conn *conn = join(self);
+    RECV_PATTERN(conn, 100, 1);
+    meet(self);
+    close_after_peer(conn);
 }
 
 static void outlast_the_retries(side *self) {
@@ -66,7 +90,17 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     int result = REAL(rdma_get_cm_event)(channel, event);
     if (result == 0 && (*event)->id == unanswered)
         unanswered = NULL;
+    // To a connector siw gives the read depths the other way round. This peer serves reads and issues none.
+    if (result == 0 && driver == SIW && (*event)->event == RDMA_CM_EVENT_ESTABLISHED)
+        (*event)->param.conn.initiator_depth = 0;
     return result;
+}
+
+static void read_a_word(side *self) {
+    rdk_conn *conn = join(self);
+    rdk_remote remote = hear_region(self);
+    CHECK_OK(rdk_read(conn, &(uint64_t){0}, sizeof(uint64_t), &remote, 0, PATIENCE));
+    CHECK_OK(rdk_close(conn));
 }
 
 static int ids_destroyed;
@@ -137,6 +171,7 @@ void test(void) {
     run_pair(BY_CM | FRAMED, be_target, add);
     use_profile("iwarp", "");
     driver = SIW;
-    run_pair(BY_CM | FRAMED, join_and_part, join_and_part);
+    run_pair(BY_CM | PLAIN, be_target, read_a_word);
+    run_pair(BY_CM | ANY_WIRE, receive_to_the_end, send_and_close);
     run_pair(BY_CM | FRAMED, give_up_on_an_answer, give_up_on_an_answer);
 }

@@ -51,6 +51,29 @@ static void idle(side *self) {
     meet(self);
 }
 
+// By hand the number of hellos varies, so this end writes until its path is dead, and stays.
+static void fall_silent(side *self) {
+    add_fault("silent=100");
+    self->options.retry_ms = 400;
+    rdk_conn *conn = join(self);
+    rdk_remote remote = hear_region(self);
+    while (rdk_write(conn, "x", 1, &remote, 0, PATIENCE) == 0)
+        ;
+    meet(self);
+    rdk_close(conn);
+}
+
+static void miss_the_peer(side *self) {
+    self->options.keepalive_ms = 100;
+    self->options.retry_ms = 400;
+    rdk_conn *conn = join(self);
+    rdk_region *region = offer_region(self, rdk_conn_domain(conn), 8);
+    CHECK_FAILS(rdk_peek(conn, PATIENCE), RDK_ELOST, "the peer no longer answers");
+    meet(self);
+    rdk_close(conn);
+    rdk_region_close(region);
+}
+
 static bool writes;
 
 static void send_into_the_void(side *self) {
@@ -73,6 +96,7 @@ void test(void) {
     if (on_real_device())
         return;
     run_pair(BY_LISTENER | FRAMED, bystander, idle);
+    run_pair(BY_HAND | FRAMED, miss_the_peer, fall_silent);
     run_pair(BY_CM | FRAMED, bystander, send_into_the_void);
     writes = true;
     run_pair(BY_CM | FRAMED, bystander, send_into_the_void);
