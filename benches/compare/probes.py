@@ -140,7 +140,7 @@ class Instructions:
             place.tools.measure,
             self.case,
             *self.options.split(),
-            "--count=2000",
+            "--count=20000",
             "--cpus",
             f"{place.cpus[0]},{place.cpus[1]}",
         ]

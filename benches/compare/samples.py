@@ -50,7 +50,7 @@ def take(name: str, probes: Sequence[Probe], place: Place, rounds: int, *, group
                     costs = [first.cost(place)]
             except NoFigureError as error:
                 print(f"no figure from {first}: {error}", file=sys.stderr, flush=True)
-                samples.rdmakit_failed |= isinstance(first, Measure)
+                samples.rdmakit_failed |= isinstance(first, Measure | Instructions)
                 costs = [None] * len(group)
             for probe, cost in zip(group, costs, strict=True):
                 samples.costs[repr(probe)].append(cost)

@@ -127,8 +127,11 @@ pub unsafe extern "C" fn rdk_recv(
         // SAFETY: the module's contract, with a pointer and a length that can be right.
         #[inline(always)]
         || unsafe {
-            let conn = conn.as_ref().filter(|_| !buffer.is_null() && timeout_ms >= RDK_FOREVER)?;
-            let buffer = slice::from_raw_parts_mut(buffer.cast(), isize::try_from(capacity).ok()? as usize);
+            let conn = conn.as_ref()?;
+            if buffer.is_null() || capacity > isize::MAX as usize || timeout_ms < RDK_FOREVER {
+                return None;
+            }
+            let buffer = slice::from_raw_parts_mut(buffer.cast(), capacity);
             conn.conn.recv_again(buffer).map(|len| len as ssize_t)
         },
         // SAFETY: the module's contract.

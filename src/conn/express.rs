@@ -25,13 +25,20 @@ pub struct Gate {
     /// Shorter messages may be sent, if there is room. That of the other wire is zero.
     framed_below: u8,
     plain_below: u8,
-    receives: bool,
+    receives_framed: bool,
+    receives_plain: bool,
     /// New work would be posted at once.
     pub is_open: bool,
 }
 
 impl Gate {
-    pub const CLOSED: Self = Self { framed_below: 0, plain_below: 0, receives: false, is_open: false };
+    pub const CLOSED: Self = Self {
+        framed_below: 0,
+        plain_below: 0,
+        receives_framed: false,
+        receives_plain: false,
+        is_open: false,
+    };
 }
 
 impl Session {
@@ -54,12 +61,15 @@ impl Session {
             return Gate::CLOSED;
         }
         let has_own_queue = matches!(self.endpoint.receives, Receives::Own { .. });
-        let takes_any_frame = !self.framed || self.inbox.max_message >= self.endpoint.payload.into();
+        let receives = has_own_queue && self.inbox.is_empty();
         let below = self.sending.inline_below().min(LoneSend::ROOM + 1) as u8;
         Gate {
             framed_below: if self.framed { below } else { 0 },
             plain_below: if self.framed { 0 } else { below },
-            receives: has_own_queue && takes_any_frame && self.inbox.is_empty(),
+            receives_framed: receives
+                && self.framed
+                && self.inbox.max_message >= self.endpoint.payload.into(),
+            receives_plain: receives && !self.framed,
             is_open: self.sending.is_possible,
         }
     }
@@ -90,7 +100,7 @@ impl Session {
 
     #[inline(always)]
     fn send_alone(&mut self, header: Option<[u8; Header::LEN]>, data: Span) -> Option<()> {
-        self.note_data();
+        self.sending.data_until = self.sends.staged + 1;
         let posted = self.sends.post_alone(&self.endpoint.machine.qp, header, data.view(&()));
         posted.map_err(|cause| self.post_failed(cause)).ok()?;
         self.count_sent(1, data.len());
@@ -103,9 +113,15 @@ impl Session {
     /// to the program's, past the inbox.
     #[inline(always)]
     pub(super) fn recv_at_once(&mut self, to: &mut [u8]) -> Express<usize> {
-        if !self.gate.receives {
-            return Express::Unusual;
+        match self.gate {
+            Gate { receives_framed: true, .. } => self.recv_alone::<true>(to),
+            Gate { receives_plain: true, .. } => self.recv_alone::<false>(to),
+            _ => Express::Unusual,
         }
+    }
+
+    #[inline(always)]
+    fn recv_alone<const FRAMED: bool>(&mut self, to: &mut [u8]) -> Express<usize> {
         let (buffer, len) = loop {
             match self.endpoint.cq.upcoming(&mut self.completions) {
                 Upcoming::Message { buffer, len } => break (buffer, len),
@@ -126,9 +142,9 @@ impl Session {
             len,
             #[inline(always)]
             |frame| {
-                let (credits, message) = if self.framed { Header::split_whole(frame)? } else { (0, frame) };
+                let (credits, message) = if FRAMED { Header::split_whole(frame)? } else { (0, frame) };
                 let to = to.get_mut(..message.len())?;
-                if self.framed && !self.credits.try_take(credits, true) {
+                if FRAMED && !self.credits.try_take(credits, true) {
                     return None;
                 }
                 copy_small(to, message);

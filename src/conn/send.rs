@@ -52,7 +52,7 @@ impl Sending {
     /// The length below which a message could go inline, by itself, now.
     #[inline(always)]
     pub fn inline_below(&self) -> usize {
-        if self.is_possible && !self.is_taken { self.inline_below } else { 0 }
+        if self.is_possible && !self.is_taken && self.wanted == 0 { self.inline_below } else { 0 }
     }
 
     pub fn limit_to(&mut self, peer: Greeting) {
@@ -261,7 +261,7 @@ impl Session {
     }
 
     #[inline(always)]
-    pub(super) fn note_data(&mut self) {
+    fn note_data(&mut self) {
         (self.sending.data_until, self.sending.wanted) = (self.sends.staged + 1, 0);
     }
 

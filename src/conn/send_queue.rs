@@ -311,7 +311,7 @@ impl SendQueue {
         self.complete(id, false);
     }
 
-    #[inline(never)]
+    #[cold]
     fn release_held(&mut self, id: u64, succeeded: bool) {
         while self.held.front().is_some_and(|held| held.request <= id)
             && let Some(held) = self.held.pop_front()

@@ -91,6 +91,9 @@ impl Credits {
     /// The credits to return in a frame that is certain to be sent.
     #[inline]
     pub fn repay(&mut self) -> u16 {
+        if self.owed == 0 {
+            return 0;
+        }
         self.granted += self.owed;
         std::mem::take(&mut self.owed) as u16
     }

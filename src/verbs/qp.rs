@@ -32,6 +32,7 @@ pub struct QpShape<'a> {
 pub struct Qp {
     raw: Raw<ibv_qp>,
     post_send: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_send_wr, *mut *mut ibv_send_wr) -> c_int,
+    post_recv: unsafe extern "C" fn(*mut ibv_qp, *mut ibv_recv_wr, *mut *mut ibv_recv_wr) -> c_int,
     pub kind: QpKind,
     pub number: u32,
     /// The inline size that the device granted.
@@ -45,6 +46,7 @@ impl Qp {
     pub fn new(pd: &Arc<Pd>, shape: &QpShape<'_>) -> io::Result<Arc<Self>> {
         let context = &pd.context;
         let post_send = context.ops().post_send.ok_or(io::ErrorKind::Unsupported)?;
+        let post_recv = context.ops().post_recv.ok_or(io::ErrorKind::Unsupported)?;
         let mut init = shape.attributes(pd);
         let raw = if shape.kind == QpKind::Reliable {
             // SAFETY: every object named is kept alive below; the extended struct starts with the basic one.
@@ -60,6 +62,7 @@ impl Qp {
             number: unsafe { (*raw.ptr()).qp_num },
             raw,
             post_send,
+            post_recv,
             kind: shape.kind,
             inline: init.cap.max_inline_data,
             _cq: shape.cq.clone(),
@@ -115,10 +118,10 @@ impl Qp {
         status(unsafe { (self.post_send)(self.raw.ptr(), request, bad.as_mut_ptr()) })
     }
 
+    #[inline(always)]
     pub fn post_recv(&self, chain: &mut RecvChain) -> io::Result<()> {
-        let post = self.pd.context.ops().post_recv.ok_or(io::ErrorKind::Unsupported)?;
         // SAFETY: a live queue pair and a well-formed list; the device checks each buffer against its key.
-        chain.submit(|first, bad| unsafe { post(self.raw.ptr(), first, bad) })
+        chain.submit(|first, bad| unsafe { (self.post_recv)(self.raw.ptr(), first, bad) })
     }
 }
 

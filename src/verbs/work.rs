@@ -110,10 +110,13 @@ impl LoneSend {
     pub const ROOM: usize = Joined::ROOM;
 
     pub fn new(remote_srq: u32) -> Self {
-        Self(send_entries(1, remote_srq))
+        let entries = send_entries(1, remote_srq);
+        // SAFETY: the array's one entry, which nothing else refers to.
+        unsafe { (*entries.at(0)).gather[0] = inline(&(*entries.at(0)).joined.0) };
+        Self(entries)
     }
 
-    /// A `header` goes before the payload, and without one the payload is not empty.
+    /// Either every request has a `header` before its payload, or none has, and then no payload is empty.
     #[inline(always)]
     pub(super) fn patch(
         &mut self,
@@ -126,8 +129,11 @@ impl LoneSend {
         // SAFETY: the array's one entry, which nothing else refers to.
         unsafe {
             ((*entry).request.wr_id, (*entry).request.send_flags) = (id, flags);
-            let piece = inline(header.map_or(payload, |header| (*entry).joined.fill(header, payload)));
-            ((*entry).gather[0].addr, (*entry).gather[0].length) = (piece.addr, piece.length);
+            let piece = &mut (*entry).gather[0];
+            match header {
+                Some(header) => piece.length = (*entry).joined.fill(header, payload).len() as u32,
+                None => *piece = inline(payload),
+            }
         }
         entry.cast()
     }
@@ -364,9 +370,10 @@ impl RecvChain {
         &mut self,
         post: impl FnOnce(*mut ibv_recv_wr, *mut *mut ibv_recv_wr) -> c_int,
     ) -> io::Result<()> {
-        if std::mem::take(&mut self.len) == 0 {
+        if self.first.is_null() {
             return Ok(());
         }
+        self.len = 0;
         status(post(std::mem::take(&mut self.first), &mut ptr::null_mut()))
     }
 }
