@@ -5,6 +5,7 @@ mod messages;
 mod pair;
 mod poller;
 mod shared_queue;
+mod steady;
 mod transfers;
 
 #[test]
