@@ -13,8 +13,8 @@ mod sys;
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
-use std::sync::{Arc, PoisonError, TryLockError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, PoisonError};
 
 use sys::{AtomicPtr, AtomicUsize};
 
@@ -38,11 +38,6 @@ struct Seat {
 }
 
 impl Seat {
-    #[inline(always)]
-    fn is_taken(&self, order: Ordering) -> bool {
-        self.outside.load(order) == 0
-    }
-
     #[inline(always)]
     fn leave(&self) {
         self.outside.store(self.thread, Release);
@@ -80,21 +75,9 @@ impl<T> Mutex<T> {
         Some(MutexGuard { lock: self, held: Held::Biased(self.enter_biased()?) })
     }
 
-    /// Takes the lock if nobody holds it.
-    #[inline]
-    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        let held = self.enter_biased().map(Held::Biased).or_else(|| self.try_lock_shared())?;
-        Some(MutexGuard { lock: self, held })
-    }
-
     /// The value, which an exclusive borrow needs no lock to reach.
     pub fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
-    }
-
-    /// Gives up the lock for its value.
-    pub fn into_inner(self) -> T {
-        self.value.into_inner()
     }
 
     #[inline(always)]
@@ -126,28 +109,11 @@ impl<T> Mutex<T> {
         let history = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(seat) = self.revoke() {
             let mut round = 0;
-            while seat.is_taken(Acquire) {
+            while seat.outside.load(Acquire) == 0 {
                 sys::back_off(&mut round);
             }
         }
         self.count_turn(history)
-    }
-
-    #[cold]
-    fn try_lock_shared(&self) -> Option<Held<'_>> {
-        let history = match self.shared.try_lock() {
-            Ok(history) => history,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return None,
-        };
-        if self.owner().is_some_and(|seat| seat.is_taken(Relaxed)) {
-            return None;
-        }
-        if let Some(seat) = self.revoke().filter(|seat| seat.is_taken(Acquire)) {
-            self.grant(seat);
-            return None;
-        }
-        Some(self.count_turn(history))
     }
 
     /// Takes the bias from its owner, who may still be inside but cannot enter again.

@@ -45,6 +45,8 @@ fn the_bias_moves_to_another_thread() {
 }
 
 #[test]
-fn try_lock_excludes_the_owner() {
-    against_the_owner(|counter| (0..2).filter_map(|_| counter.try_lock().map(|it| bump(&it))).count() as u32);
+fn the_quick_case_alone_excludes_the_owner() {
+    against_the_owner(|counter| {
+        bump_times(counter, 2) + counter.lock_if_biased().map(|it| bump(&it)).iter().count() as u32
+    });
 }

@@ -16,14 +16,14 @@ fn no_update_is_lost_while_the_bias_moves() {
             });
         }
     });
-    assert_eq!(counter.into_inner(), 3 * 100 * 5000);
+    assert_eq!(*counter.lock(), 3 * 100 * 5000);
 }
 
 #[test]
-fn a_held_lock_is_refused_to_its_own_thread_in_every_mode() {
+fn the_bias_is_earned_and_lets_its_thread_in_only_once() {
     let lock = Mutex::new(());
-    for _ in 0..5000 {
-        let _held = lock.try_lock().expect("nobody holds it");
-        assert!(lock.try_lock().is_none());
-    }
+    assert!(lock.lock_if_biased().is_none());
+    (0..5000).for_each(|_| drop(lock.lock()));
+    let _held = lock.lock_if_biased().expect("so many turns earn the bias");
+    assert!(lock.lock_if_biased().is_none());
 }
