@@ -49,6 +49,21 @@ unsafe fn post_chain<Q, W>(
     if result.is_ok() && !crate::report::tracing() {
         return 0;
     }
+    // SAFETY: passed on.
+    unsafe { conclude(name, (queue, first, bad), next, result) }
+}
+
+/// Traces a post, and tells of its failure at the request `next`.
+///
+/// # Safety
+/// Unless null, `bad` is writable.
+#[cold]
+unsafe fn conclude<Q, W>(
+    name: &str,
+    (queue, first, bad): (*mut Q, *mut W, *mut *mut W),
+    next: *mut W,
+    result: Result,
+) -> c_int {
     if result.is_err() && !bad.is_null() {
         // SAFETY: passed on.
         unsafe { bad.write(next) };
@@ -81,7 +96,11 @@ pub unsafe extern "C" fn post_send(
                 engine.qps.claimed((*qp).handle, qp)?.post_in_lane(&mut engine.nic, &request).then_some(())
             },
         );
-        if in_lane.is_some() { 0 } else { post_any_sends(qp, first, bad) }
+        match in_lane {
+            Ok(true) => 0,
+            Ok(false) => post_any_sends(qp, first, bad),
+            Err(error) => conclude(POST_SEND, (qp, first, bad), first, Err(error)),
+        }
     }
 }
 

@@ -7,7 +7,9 @@ pub mod process;
 mod progress;
 mod pump;
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use faults::Faults;
@@ -70,6 +72,8 @@ pub struct Nic {
     pub chores: bool,
     /// A CQ has overrun, and its queue pairs are yet to fail.
     pub overran: bool,
+    /// An RDMA write may still be in this CPU's store buffer.
+    pub has_written: Cell<bool>,
     timers: BTreeSet<(Instant, Timer)>,
 }
 
@@ -109,6 +113,7 @@ impl Engine {
             next_ticket: 1,
             chores: false,
             overran: false,
+            has_written: Cell::new(false),
             timers: BTreeSet::new(),
         };
         Ok(Self {
@@ -157,6 +162,13 @@ impl Nic {
                 |span| fill(&self.keys, span),
             )?;
         Ok(written.then(|| link.writer.position()).inspect(|_| link.alert(needed)))
+    }
+
+    /// Comes before the copy of an RDMA read, which on a NIC passes no earlier read or write.
+    #[inline(always)]
+    pub fn order_read(&self) {
+        // A full fence is dear, and only a write needs one.
+        if self.has_written.take() { fence(Ordering::SeqCst) } else { fence(Ordering::Acquire) }
     }
 
     /// Sends a notice on a link, at once or when there is room.

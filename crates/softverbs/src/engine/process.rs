@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use biased_lock::{Mutex, MutexGuard};
 
 use super::Engine;
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::report;
 use crate::settings::Settings;
 
@@ -29,17 +29,22 @@ pub fn with<T>(call: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         #[inline(always)]
         || existing().map_or_else(create, Ok)?.lock().run(call),
     );
-    catch_unwind(guarded).unwrap_or_else(|_| Err(error!(EIO, "the device has met an internal error")))
+    catch_unwind(guarded).unwrap_or_else(|_| Err(internal_error()))
 }
 
-/// Like [`with`], but only where the lock costs nothing. None also after a panic.
+/// Like [`with`], but only where the lock costs nothing. Says whether `call` ran and gave `Some`.
 #[inline(always)]
-pub fn if_biased<T>(call: impl FnOnce(&mut Engine) -> Option<T>) -> Option<T> {
+pub fn if_biased(call: impl FnOnce(&mut Engine) -> Option<()>) -> Result<bool> {
     let guarded = AssertUnwindSafe(
         #[inline(always)]
         || existing()?.lock_if_biased()?.run(call),
     );
-    catch_unwind(guarded).ok()?
+    catch_unwind(guarded).map(|done| done.is_some()).map_err(|_| internal_error())
+}
+
+#[cold]
+fn internal_error() -> Error {
+    error!(EIO, "the device has met an internal error")
 }
 
 impl Engine {

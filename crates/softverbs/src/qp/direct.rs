@@ -1,6 +1,6 @@
 //! Shortcuts through the peer's heap: a requester that reads, writes and places messages by itself.
 //!
-//! A shortcut makes every check that the responder would, from the peer's board. If any fails, the request
+//! A shortcut makes the responder's checks of state, key, bounds and rights, from the peer's board. If any fails, the request
 //! travels as records instead, so that errors have one source.
 
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
@@ -106,8 +106,10 @@ impl Qp {
         let visit = Visit::new(&nic.fabric.links[link], self)?;
         let memory = visit.reach(key, right, addr, request.len())?;
         let done = if right == access::REMOTE_WRITE {
+            nic.has_written.set(true);
             request.gather_in_order(&nic.keys, self.pd, memory)
         } else if right == access::REMOTE_READ {
+            nic.order_read();
             self.land_direct(nic, request, memory)
         } else {
             let (word, operands) = (memory.word().filter(|_| addr % 8 == 0)?, request.atomic());

@@ -291,6 +291,7 @@ impl Qp {
             if head.flags & flag::IMMEDIATE == 0 { None } else { Some(self.take_receive(nic, srq)?) };
         let (_, memory) = self.authorize(nic, extension, pd, access::REMOTE_WRITE)?;
         memory.part(extension.offset as usize, head.len as usize).copy_in_order(record.payload);
+        nic.has_written.set(true);
         match inbound {
             Some(inbound) => self.deliver(
                 nic,
@@ -314,6 +315,7 @@ impl Qp {
         let &Extension { key, addr, total, operand, swap, .. } = extension;
         if head.kind == kind::READ {
             let (asker, _) = self.authorize(nic, extension, pd, access::REMOTE_READ)?;
+            nic.order_read();
             return Ok(Source::Memory { asker, key, addr, len: total });
         }
         let (_, memory) = self.authorize(nic, extension, pd, access::REMOTE_ATOMIC)?;
