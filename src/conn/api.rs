@@ -8,12 +8,13 @@ use super::express::Express;
 use super::send::Writer;
 use super::transfer::Started;
 use super::{Core, Op, Outcome, Phase, Session};
-use crate::error::{ErrorKind, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::memory::{Local, Remote, Span};
 use crate::message::Reader;
 use crate::verbs::{Pass, ThisProcess};
 use crate::{Domain, Timeout, wait};
 
+pub(super) const NOT_ESTABLISHED: &str = "the connection is not established yet";
 pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
 
 /// A reliable connection to one peer. Any threads may use it at once. Dropping it closes it.
@@ -46,9 +47,7 @@ impl Conn {
     /// Waits for the handshake of a connection that was only started. Other calls wait for it too.
     pub fn established(&self, timeout: Timeout) -> Result<()> {
         let core = self.core()?;
-        core.wait(timeout, "the connection is not established yet", |session| {
-            Ok(session.is_established()?.then_some(()))
-        })?;
+        core.wait(timeout, NOT_ESTABLISHED, |session| Ok(session.is_established()?.then_some(())))?;
         core.announces.store(false, Relaxed);
         Ok(())
     }
@@ -229,8 +228,14 @@ impl Conn {
         if work.peek().is_none() {
             return Ok(0);
         }
-        self.core()?.wait(Timeout::NOW, "the queue is full; poll its completions first", |session| {
+        let (core, mut is_established) = (self.core()?, false);
+        let posted = core.wait(Timeout::NOW, "the queue is full; poll its completions first", |session| {
+            is_established = session.is_established()?;
             session.try_post(&mut work).map(|count| (count > 0).then_some(count))
+        });
+        posted.map_err(|cause| match cause.kind() {
+            ErrorKind::TimedOut if !is_established => Error::new(ErrorKind::TimedOut, NOT_ESTABLISHED),
+            _ => cause,
         })
     }
 

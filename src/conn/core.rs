@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
+use super::api::NOT_ESTABLISHED;
 use super::express::Gate;
 use super::lifecycle::LINGER;
 use super::session::{Session, Stage};
@@ -142,7 +143,7 @@ impl Core {
     pub fn with<T>(&self, act: impl FnOnce(&mut Session) -> T) -> Result<T> {
         match &mut *self.lock() {
             Phase::Live(session) => Ok(act(session)),
-            Phase::Dialing(_) => bail!(TimedOut, "the connection is not established yet"),
+            Phase::Dialing(_) => bail!(TimedOut, "{NOT_ESTABLISHED}"),
             Phase::Over(cause) => Err(never_a_timeout(Error::clone(cause))),
         }
     }

@@ -1,4 +1,4 @@
-//! The usual case of a send and of a receive, without the upkeep of a wait.
+//! The usual case of a send and of a receive, without the upkeep of a wait. Small transfers share their gate.
 //!
 //! Each uses the pieces of the general step, and declines whatever is unusual, so that errors have one source.
 
@@ -104,7 +104,7 @@ impl Session {
         let posted = self.sends.post_alone(&self.endpoint.machine.qp, header, data.view(&()));
         posted.map_err(|cause| self.post_failed(cause)).ok()?;
         self.count_sent(1, data.len());
-        // The next message can then carry their credits, which spares a frame.
+        // The next message can then carry the freed buffers' credits, which spares a frame.
         self.use_idle_time();
         Some(())
     }

@@ -15,12 +15,13 @@ impl Session {
         can_wait: bool,
     ) -> Result<Option<usize>> {
         loop {
-            if let Some(len) = self.inbox.read(buffer, reader, can_wait)? {
+            let outcome = self.inbox.read(buffer, reader, can_wait);
+            if self.inbox.take_awaited_turn() {
+                self.signal().notify();
+            }
+            if let Some(len) = outcome? {
                 self.count_received(1, len);
                 self.recycle();
-                if std::mem::take(&mut self.inbox.reader_is_awaited) {
-                    self.signal().notify();
-                }
                 return Ok(Some(len));
             }
             if !(reader.has_turn() && self.inbox.can_continue()) {

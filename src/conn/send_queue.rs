@@ -225,7 +225,7 @@ impl SendQueue {
     pub fn admits(&self, operation: Operation) -> bool {
         let after = match operation {
             Operation::Read(_) => self.fenced_until,
-            _ if operation.fetches() => self.fenced_until.max(self.reads_until),
+            _ if operation.is_atomic() => self.fenced_until.max(self.reads_until),
             _ => 0,
         };
         self.staged - self.completed < self.depth && self.completed >= after

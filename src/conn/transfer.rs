@@ -32,7 +32,22 @@ pub enum Owner {
     Ticket(u64),
 }
 
+/// When a transfer touches its local memory. Work with an earlier time could overtake work with a later one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Touch {
+    /// Anything but a read, as its bytes may be copied then.
+    #[default]
+    WhenPosted,
+    /// A read into registered memory.
+    InItsTurn,
+    /// A read through a bounce buffer.
+    WhenCompleted,
+    /// A read through a cell.
+    WhenFinished,
+}
+
 pub struct Transfer {
+    pub touch: Touch,
     owner: Owner,
     pub operation: Operation,
     pub local: Local,
@@ -49,6 +64,8 @@ pub struct Transfers {
     pub queue: VecDeque<Transfer>,
     /// How many, from the front, are posted whole.
     pub posted: usize,
+    /// No transfer in the queue has a later one.
+    pub latest_touch: Touch,
     outcomes: VecDeque<Outcome>,
     /// Tagged work whose outcome the program has not polled.
     unreported: usize,
@@ -171,6 +188,8 @@ impl Session {
         transfers.tickets += 1;
         let (owner, local) = (Owner::Ticket(transfers.tickets), Local::borrowed(span));
         transfers.queue.push_back(Transfer {
+            // The call holds its memory until it returns, so no later work names that.
+            touch: Touch::default(),
             owner,
             operation,
             local,
@@ -240,7 +259,15 @@ impl Session {
             }
             region => region,
         };
-        self.transfers.queue.push_back(Transfer { owner, operation, local, memory, posted: 0, until: 0 });
+        let touch = match &memory {
+            _ if !is_read => Touch::WhenPosted,
+            Some(_) => Touch::InItsTurn,
+            None if is_copied => Touch::WhenFinished,
+            None => Touch::WhenCompleted,
+        };
+        let Transfers { queue, latest_touch, .. } = &mut self.transfers;
+        *latest_touch = if queue.is_empty() { touch } else { touch.max(*latest_touch) };
+        queue.push_back(Transfer { touch, owner, operation, local, memory, posted: 0, until: 0 });
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::send_queue::Space;
 use super::session::Session;
-use super::transfer::WORD;
+use super::transfer::{Transfer, WORD};
 use crate::copy::copy_small;
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Access, Registered, Span};
@@ -76,11 +76,13 @@ impl Session {
     pub(super) fn post_next(&mut self) -> Result<bool> {
         let index = self.transfers.posted;
         let transfer = &self.transfers.queue[index];
+        if transfer.until == 0 && transfer.touch < self.transfers.latest_touch && self.awaits_landing(index) {
+            return Ok(false);
+        }
         let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
         let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
         // Some bnxt_re providers give an empty request the length of the one before it in its chain.
-        let is_atomic = matches!(operation, Operation::FetchAdd(..) | Operation::CompareSwap { .. });
-        if self.sends.must_ring() || (span.len() == 0 && !is_atomic) {
+        if self.sends.must_ring() || (span.len() == 0 && !operation.is_atomic()) {
             self.ring()?;
         }
         let before = self.sends.staged;
@@ -99,6 +101,16 @@ impl Session {
             (transfer.posted, transfer.until) = (posted, self.sends.staged);
         }
         outcome
+    }
+
+    /// Whether a transfer would touch its memory before an earlier read has landed there.
+    #[inline(never)]
+    fn awaits_landing(&self, index: usize) -> bool {
+        let Transfer { touch, local, .. } = &self.transfers.queue[index];
+        self.transfers
+            .queue
+            .range(..index)
+            .any(|read| *touch < read.touch && read.local.span.overlaps(local.span))
     }
 
     /// iWARP answers a read with a write, so the destination needs that right while the read lasts.

@@ -62,6 +62,11 @@ impl Span {
         inner.address().checked_sub(self.address()).is_some_and(|offset| offset + inner.len <= self.len)
     }
 
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.address().max(other.address()) < (self.address() + self.len).min(other.address() + other.len)
+    }
+
     /// Panics if the part is out of bounds.
     #[inline]
     pub fn part(self, offset: usize, len: usize) -> Self {

@@ -57,7 +57,7 @@ pub struct Inbox {
     reading: Option<(usize, usize)>,
     has_reader: bool,
     /// Whether another call has been turned away by the reader, and must hear of its end.
-    pub reader_is_awaited: bool,
+    reader_is_awaited: bool,
     /// Pieces that the program has borrowed; a batch at the front may be borrowed in part.
     lent: Vec<Piece>,
     front_is_lent: bool,
@@ -285,6 +285,12 @@ impl Inbox {
             }
         }
         Ok(None)
+    }
+
+    /// Whether a turn has ended for which another call waits. It says so once.
+    #[inline(always)]
+    pub fn take_awaited_turn(&mut self) -> bool {
+        !self.has_reader && std::mem::take(&mut self.reader_is_awaited)
     }
 
     /// Whether the reader that has the turn has pieces to copy.

@@ -243,7 +243,12 @@ impl Operation {
     /// Whether the peer answers it with data.
     #[inline(always)]
     pub fn fetches(self) -> bool {
-        matches!(self, Self::Read(_) | Self::FetchAdd(..) | Self::CompareSwap { .. })
+        matches!(self, Self::Read(_)) || self.is_atomic()
+    }
+
+    #[inline(always)]
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::FetchAdd(..) | Self::CompareSwap { .. })
     }
 
     /// The request for the part of a transfer that starts at `offset`. Only the last carries an immediate.
