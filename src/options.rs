@@ -41,7 +41,7 @@ pub struct Options {
     pub private_data: Vec<u8>,
     /// The payload of one receive buffer, and so the largest plain message.
     pub buffer_size: u32,
-    /// Receive buffers: by default 32 for a connection and 256 for a shared receive queue.
+    /// Receive buffers: by default 32 for a connection, 24 if it is plain, and 256 for a shared receive queue.
     pub recv_depth: Option<u32>,
     /// Requests in flight.
     pub send_depth: u32,

@@ -284,6 +284,7 @@ impl Session {
     }
 
     /// Ends the connection if its unfinished message is the one that the process has no room for.
+    #[inline]
     pub(super) fn limit_gathering(&mut self) {
         let is_gathering = self.inbox.is_arriving() && !self.inbox.has_message();
         let bytes = if is_gathering { self.inbox.backlog() } else { 0 };

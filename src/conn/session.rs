@@ -306,6 +306,8 @@ impl Session {
         if self.stage == Stage::Closing {
             self.advance_close();
         }
+        // A message that has just ended must give up its claim, though no call may come again.
+        self.limit_gathering();
     }
 
     /// Posts the buffers that the inbox has freed, if enough have come together or they are not ours.

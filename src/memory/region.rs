@@ -130,8 +130,8 @@ impl Drop for Listed {
 pub struct RegionTable(Mutex<RangeIndex<Arc<Registered>>>);
 
 impl RegionTable {
-    /// A region that holds all of `span`, unless that is empty. One call's operations mostly share one, so
-    /// `recent` has the last that the call found.
+    /// A region that holds all of `span`; for an empty one, none is looked for. One call's operations
+    /// mostly share one, so `recent` has the last that the call found.
     #[inline(always)]
     pub fn find_near(
         &self,
@@ -145,8 +145,7 @@ impl RegionTable {
         recent.clone()
     }
 
-    /// Of several, one that owns the memory goes first, as that
-    /// is the one whose end would free it.
+    /// Of several, one that owns the memory goes first, as that is the one whose end would free it.
     fn find(&self, span: Span, to_write: bool) -> Option<Arc<Registered>> {
         let index = self.0.lock();
         let candidates = index.candidates(span.address(), span.len());

@@ -97,10 +97,8 @@ impl Endpoint {
 
         let deepest = (device.limits.max_qp_wr as u32).min(device.limits.max_cqe as u32 / 2);
         let send_depth = settings.send_depth.min(deepest);
-        let spare = if settings.plain { 0 } else { Credits::SPARE_BUFFERS };
-        let window = settings.recv_depth.unwrap_or(Self::DEFAULT_WINDOW);
-        let window = window.min(srq.as_ref().map_or(deepest.saturating_sub(spare), |srq| srq.depth));
-        let mut window = window.max(*Greeting::WINDOWS.start());
+        let mut window = choose_window(settings, srq.as_deref(), deepest);
+        let spare = spare_buffers(settings, window);
         // iWARP does not retry, so a frame that finds the queue empty ends its connection.
         let share = srq.as_ref().filter(|_| port.link == LinkLayer::Iwarp && !settings.plain);
         let share = share.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
@@ -209,6 +207,23 @@ impl Endpoint {
         Path::between(&self.machine.port, own, gid.index, peer, self.settings.traffic_class)
             .during(format_args!("finding a path to {}", Ipv6Addr::from(peer.gid)))
     }
+}
+
+fn choose_window(settings: &Settings, srq: Option<&SharedQueue>, deepest: u32) -> u32 {
+    /// With its spare buffers, it takes the memory of a framed window.
+    const PLAIN_WINDOW: u32 = 24;
+    let (default, most) = match srq {
+        Some(srq) => (Endpoint::DEFAULT_WINDOW, srq.depth),
+        None if settings.plain => (PLAIN_WINDOW, deepest * 2 / 3),
+        None => (Endpoint::DEFAULT_WINDOW, deepest.saturating_sub(Credits::SPARE_BUFFERS)),
+    };
+    settings.recv_depth.unwrap_or(default).min(most).max(*Greeting::WINDOWS.start())
+}
+
+/// The buffers beyond the window. A plain peer cannot know that freed ones wait to be posted
+/// together, so there they stand in for those.
+fn spare_buffers(settings: &Settings, window: u32) -> u32 {
+    if settings.plain { Credits::threshold(window) - 1 } else { Credits::SPARE_BUFFERS }
 }
 
 /// A send queue this deep fits on any device that claims to take it. A deeper one may not, as some

@@ -52,7 +52,7 @@ impl<T> ThisProcess<T> {
     pub fn new(value: T) -> Self {
         static WATCH_FORKS: Once = Once::new();
         WATCH_FORKS.call_once(|| {
-            // SAFETY: the handler only touches an atomic.
+            // SAFETY: the handler only touches atomics and closes descriptors, which a forked child may.
             unsafe { libc::pthread_atfork(None, None, Some(enter_child)) };
         });
         Self { generation: GENERATION.load(Ordering::Relaxed), value: ManuallyDrop::new(value) }

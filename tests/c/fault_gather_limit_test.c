@@ -8,7 +8,7 @@ static char zeros[ENDLESS];
 
 static void server(side *self) {
     self->options.gather_limit = LIMIT;
-    rdk_conn *hoarder = join(self), *honest = join(self), *endless = join(self);
+    rdk_conn *hoarder = join(self), *honest = join(self), *next = join(self), *endless = join(self);
     rdk_poller *poller = poller_of(hoarder);
     // The hoarder's message stalls below the limit, which is no fault yet.
     while (!has_news(self))
@@ -21,31 +21,35 @@ static void server(side *self) {
     CHECK_FAILS(rdk_peek(hoarder, 0), RDK_ELOST, "passed the 8388608 bytes of options.gather_limit");
     rdk_close(hoarder);
 
+    // Both of those have given their room back.
+    CHECK_EQ(rdk_peek(next, PATIENCE), HOARD);
+    RECV_PATTERN(next, HOARD, 2);
+
     CHECK_OK(rdk_poller_add(poller, endless, NULL));
     EXPECT_EVENT(poller, RDK_EVENT_CLOSED);
     CHECK_FAILS(rdk_peek(endless, 0), RDK_ELOST, "gather_limit");
     rdk_close(endless);
 
-    // The room is free again, and a message that a call is reading needs none.
-    CHECK_EQ(rdk_peek(honest, PATIENCE), HOARD);
-    RECV_PATTERN(honest, HOARD, 2);
+    // A message that a call is reading needs no room.
     RECV_PATTERN(honest, 2 * LIMIT, 3);
     part(self, honest);
+    part(self, next);
     rdk_poller_close(poller);
 }
 
 static void client(side *self) {
-    rdk_conn *hoarder = join(self), *honest = join(self), *endless = join(self);
+    rdk_conn *hoarder = join(self), *honest = join(self), *next = join(self), *endless = join(self);
     // Posted work advances only in calls on its connection.
     CHECK_EQ(rdk_post(hoarder, &(rdk_op){.kind = RDK_OP_SEND, .data = zeros, .len = ENDLESS}, 1), 1);
     while (counters_of(hoarder).work_requests < HOARD / FRAME)
         CHECK_EQ(rdk_poll(hoarder, &(rdk_completion){0}, 1, 0), RDK_ETIMEDOUT);
     meet(self);
     SEND_PATTERN(honest, HONEST, 1);
+    SEND_PATTERN(next, HOARD, 2);
     CHECK_EQ(rdk_send(endless, zeros, ENDLESS, PATIENCE), RDK_ELOST);
-    SEND_PATTERN(honest, HOARD, 2);
     SEND_PATTERN(honest, 2 * LIMIT, 3);
     part(self, honest);
+    part(self, next);
     rdk_close(hoarder);
     rdk_close(endless);
 }

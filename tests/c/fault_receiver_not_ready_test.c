@@ -40,6 +40,24 @@ static void flooder(side *self) {
     part(self, conn);
 }
 
+// However many a plain receiver has read, it then takes a burst of its depth without a call.
+static void take_bursts(side *self) {
+    forbids_retries = true;
+    self->options.recv_depth = WINDOW;
+    rdk_conn *conn = join(self);
+    for (int round = 0; round < 2 * WINDOW; round++) {
+        int count = round % 2 ? WINDOW : round / 2;
+        for (int i = 0; i < count && !self->is_server; i++)
+            SEND_PATTERN(conn, 8, i);
+        CHECK_OK(rdk_flush(conn, PATIENCE));
+        meet(self);
+        for (int i = 0; i < count && self->is_server; i++)
+            RECV_PATTERN(conn, 8, i);
+        meet(self);
+    }
+    part(self, conn);
+}
+
 static void check_timers(side *self) {
     enum { CODE_OF_960_MICROSECONDS = 13 }; // and zero stands for 655 ms
     rdk_conn *conn = join(self);
@@ -78,6 +96,7 @@ static void shared_flooder(side *self) {
 void test(void) {
     need_verbs();
     run_pair(BY_CM | FRAMED, sleeper, flooder);
+    run_pair(BY_CM | PLAIN, take_bursts, take_bursts);
     run_group(BY_CM | FRAMED, shared_sleeper, shared_flooder, CLIENTS);
     if (!on_iwarp())
         run_pair(EVERY_WAY, check_timers, check_timers);

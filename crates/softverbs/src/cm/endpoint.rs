@@ -22,6 +22,13 @@ pub const UDP_QKEY: u32 = 0x0123_4567;
 /// About 67 ms a try.
 const ACK_TIMEOUT: u8 = 14;
 
+impl super::CmId {
+    fn attached_device(&self) -> Result<u8> {
+        self.device
+            .ok_or_else(|| error!(EINVAL, "the id has no device yet: resolve or bind its address first"))
+    }
+}
+
 impl Engine {
     pub(super) fn qp_by_number(&self, number: u32) -> Result<Id> {
         let qp = self.qps.get(wire::index_of(number)).filter(|qp| qp.number == number);
@@ -32,7 +39,7 @@ impl Engine {
     fn attributes(&self, id: Id, qp_state: ibv_qp_state::Type) -> Result<(ibv_qp_attr, u32)> {
         use mask::*;
         let (device, id) = (self.device_of_id(id), &self.cm.ids[id]);
-        ensure!(id.device.is_some(), EINVAL, "the id has no device yet: resolve or bind its address first");
+        id.attached_device()?;
         let (ours, theirs, qp_type) = (&id.ours, &id.theirs, id.raw.qp_type);
         let met = !matches!(
             id.state,
@@ -129,13 +136,7 @@ impl Engine {
     /// The id, which must have a device.
     fn attached(&self, handle: *mut rdma_cm_id) -> Result<(Id, u8)> {
         let id = self.cm.ids.id(handle)?;
-        let device = self.cm.ids[id].device;
-        Ok((
-            id,
-            device.ok_or_else(|| {
-                error!(EINVAL, "the id has no device yet: resolve or bind its address first")
-            })?,
-        ))
+        Ok((id, self.cm.ids[id].attached_device()?))
     }
 
     fn shared_xrcd(&mut self, device: u8) -> Result<*mut ibv_xrcd> {
