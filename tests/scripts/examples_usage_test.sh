@@ -13,7 +13,8 @@ for program in tcp_{server,client} ibv_test simple_{server,client} echo_{server,
 done
 for program in {tcp,simple,echo}_client; do
     refuses usage: "$program"
-    on_iwarp && [[ $program == tcp_client ]] || refuses 70000 "$program" "$host" -p 70000
+    if on_iwarp && [[ $program == tcp_client ]]; then continue; fi # its setup is refused first
+    refuses 70000 "$program" "$host" -p 70000
 done
 refuses usage: rdma_xserver -c u
 refuses 70000 hello -p 70000
