@@ -18,6 +18,7 @@ jobs:
           - demo test bench-smoke
           - test-abi test-docs
           - test-install
+          - test-asan test-valgrind-quick
           - test-rxe test-differential
     name: make ${{ matrix.targets }}
     runs-on: ubuntu-24.04
