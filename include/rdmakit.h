@@ -213,7 +213,8 @@ typedef struct rdk_options {
     int64_t gather_limit;
     /// The payload of one receive buffer, and so the largest plain message: 16 KiB.
     int buffer_size;
-    /// Receive buffers: 32 for a connection, 256 for an SRQ.
+    /// Receive buffers: 32 for a connection, 24 if it is plain, 256 for an SRQ. A plain peer may send
+    /// this many unread messages at once.
     int recv_depth;
     /// Requests in flight, and posted operations that have not been polled: 128.
     int send_depth;

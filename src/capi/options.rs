@@ -51,7 +51,8 @@ pub struct rdk_options {
     pub gather_limit: i64,
     /// The payload of one receive buffer, and so the largest plain message: 16 KiB.
     pub buffer_size: c_int,
-    /// Receive buffers: 32 for a connection, 256 for an SRQ.
+    /// Receive buffers: 32 for a connection, 24 if it is plain, 256 for an SRQ. A plain peer may send
+    /// this many unread messages at once.
     pub recv_depth: c_int,
     /// Requests in flight, and posted operations that have not been polled: 128.
     pub send_depth: c_int,
