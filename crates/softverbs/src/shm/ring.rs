@@ -23,6 +23,10 @@ const LINE: u64 = 64;
 /// How many cells ahead each end of a stream fetches.
 const WRITE_AHEAD: u64 = 8;
 const READ_AHEAD: u64 = 4;
+/// The same for a writer's short payloads. The CPU streams a longer one by itself.
+const PAYLOADS_AHEAD: u64 = 4;
+const MOST_LINES_AHEAD: u64 = 32;
+const SHORT_PAYLOAD: u64 = 1024;
 /// The largest payload that travels in the cell itself.
 pub const BODY: usize = 40;
 /// The largest payload of one record.
@@ -93,6 +97,12 @@ impl Cursor {
     #[inline(always)]
     fn cell_ahead(&self, count: u64) -> *const Cell {
         self.ring().cells.as_ptr().wrapping_add((self.cells % CELLS + count) as usize)
+    }
+
+    /// Only to prefetch: a line of the byte ring, counted from where the next payload is likely to start.
+    #[inline(always)]
+    fn line_ahead(&self, count: u64) -> *const u8 {
+        self.ring().bytes.get().cast::<u8>().wrapping_add(((self.bytes + count * LINE) % BYTES) as usize)
     }
 
     /// Never zero on the first lap, and never the same on two laps in a row.
@@ -168,6 +178,7 @@ impl Writer {
             head.flags |= flag::EXTENDED;
         }
         let (payload, end) = self.at.payload(&head);
+        let room = end - self.at.bytes;
         if self.exceeds(CELLS / 2, BYTES / 2, end) {
             let Some(flags) = self.look_for_room(end) else { return Ok(false) };
             head.flags |= flags;
@@ -184,6 +195,10 @@ impl Writer {
         self.at.cells += 1;
         self.burst = self.burst.wrapping_add(1);
         self.at.bytes = end;
+        if (1..=SHORT_PAYLOAD).contains(&room) && self.burst >= 2 {
+            let lines = (PAYLOADS_AHEAD * room / LINE).min(MOST_LINES_AHEAD);
+            (0..lines).for_each(|count| prefetch::<_, true>(self.at.line_ahead(count)));
+        }
         if self.burst % 4 == 2 {
             // The nearest too: a reader that has caught up takes them back.
             (0..WRITE_AHEAD).for_each(|count| prefetch::<_, true>(self.at.cell_ahead(count)));
@@ -267,15 +282,7 @@ impl Reader {
     /// While there is no record: keeps fetching where its payload would start, so that the two misses overlap.
     #[inline(always)]
     pub fn anticipate(&self) {
-        for line in 0..2 {
-            prefetch::<_, false>(
-                self.at
-                    .ring()
-                    .bytes
-                    .get()
-                    .wrapping_byte_add(((self.at.bytes + line * LINE) % BYTES) as usize),
-            );
-        }
+        (0..2).for_each(|count| prefetch::<_, false>(self.at.line_ahead(count)));
     }
 
     /// There is a backlog: fetches the cells that follow.
