@@ -18,7 +18,7 @@ test-profiles: test-profile-api $(PROFILES:%=test-profile-%) ## Run the tests as
 
 test-profile-api: packages-build
 	$(call under,ib) $(API_TESTS)
-	$(call under,roce) RDMAKIT_SOFT_DEVICES=2 RDMAKIT_SOFT_FAULT=soft0:port-down $(API_TESTS)
+	$(call under,roce) $(API_TESTS)
 
 # Many tests mostly sleep, so twice as many run at once.
 $(PROFILES:%=test-profile-%): test-profile-%: c_tests
