@@ -29,7 +29,8 @@ stop "$server"
 ! on_real_device || exit 0
 mkfifo "$scratch/keys"
 exec 3<>"$scratch/keys"
-ping="exec rdmakit ping --tcp --time 1h ${patient[*]}"
+ping="exec rdmakit ping --time 1h ${patient[*]}"
+on_iwarp || ping+=" --tcp" # iWARP connects only through rdma_cm
 start env TERM=xterm bash -c "exec script --quiet --return --command '$ping' /dev/null <&3"
 await_output "$pid" "on average"
 printf '\003' >&3
