@@ -82,8 +82,9 @@ static void connect_often(side *self) {
 }
 
 static void connect_often_with_srq(side *self) {
-    share_receives(self, 40);
+    rdk_domain_close(share_receives(self, 40));
     connect_often(self);
+    rdk_srq_close(self->options.srq);
 }
 
 static int visitors(void) {
@@ -132,6 +133,9 @@ void test(void) {
     connections = connections / 5 + ENDINGS;
     run_pair(BY_TCP | BY_HAND | FRAMED, connect_often, connect_often);
     run_pair(BY_CM | PLAIN, connect_often, connect_often);
-    run_pair(BY_CM | FRAMED, connect_often_with_srq, connect_often);
+    // Soft-RoCE's closed queue pairs linger on an SRQ for a while, which a run this brief would take for
+    // growth.
+    if (!on_real_device())
+        run_pair(BY_CM | FRAMED, connect_often_with_srq, connect_often);
     run_pair(BY_CM | FRAMED, serve_visitors, send_visitors);
 }

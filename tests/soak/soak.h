@@ -50,6 +50,7 @@ typedef struct talk {
 
 typedef struct ledger {
     uint64_t seed;
+    uint32_t longest_talk; // in messages each way
     int ports[WORKERS];
     atomic_uint living[WORKERS];
     atomic_bool calm; // no new conversation starts

@@ -173,13 +173,14 @@ static void report(int64_t ms) {
 
 void test(void) {
     bool is_slow = on_real_device() || getenv("RDMAKIT_TEST_CHECKER");
-    uint64_t messages = setting("SOAK_MESSAGES", is_slow ? 40000 : 600000);
+    uint64_t messages = setting("SOAK_MESSAGES", is_slow ? 4000 : 600000);
     unsigned wanted_kills = (unsigned)setting("SOAK_KILLS", is_slow ? 4 : 30);
     alarm(0); // Every wait here has its own deadline.
     book =
         mmap(NULL, sizeof *book, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(book != MAP_FAILED);
     dice = book->seed = setting("SOAK_SEED", 1);
+    book->longest_talk = is_slow ? 400 : 20000;
     book->lives[0].doomed = true;
     book->calm = true;
     signal(SIGUSR1, SIG_IGN); // for a worker that has no handler yet

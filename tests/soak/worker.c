@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-enum { DIALLERS = 2, LONGEST_TALK = 20000, SHARING_SLOT = 2, PLAIN_SLOT = 3, TCP_SLOT = 1 };
+enum { DIALLERS = 2, SHARING_SLOT = 2, PLAIN_SLOT = 3, TCP_SLOT = 1 };
 
 static unsigned own_life;
 static int own_slot;
@@ -100,7 +100,7 @@ static talk *plan_talk(int slot, uint64_t *dice) {
     talk->plain = is_plain(slot);
     talk->dialled = book->living[slot];
     for (int role = CONNECTOR; role <= ACCEPTOR; role++) {
-        talk->ends[role].quota = roll(dice, roll(dice, 4) ? LONGEST_TALK : 10);
+        talk->ends[role].quota = roll(dice, roll(dice, 4) ? book->longest_talk : 10);
         talk->ends[role].wanted = UINT32_MAX;
     }
     uint32_t closer = roll(dice, 2), coming = talk->ends[!closer].quota;
