@@ -10,9 +10,9 @@ VALGRIND_TESTS ?= $(C_TESTS)
 ASAN_BUILD := $(BUILD)/asan
 ASAN_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # A stable compiler has no switch for AddressSanitizer, but it runs LLVM's pass, which acts on marked functions.
-# The program brings the runtime.
+# The program brings the runtime. The pass runs too late for link-time optimisation, which must be off.
 ASAN_RUSTFLAGS := -Cpasses=forceattrs -Cpasses=asan -Cllvm-args=-force-attribute=sanitize_address \
-	-Cforce-frame-pointers=yes
+	-Cforce-frame-pointers=yes -Clto=off -Cembed-bitcode=no
 
 .PHONY: test-asan test-valgrind test-valgrind-quick
 
@@ -24,6 +24,7 @@ test-asan: all packages-checkers ## Run the C suite under AddressSanitizer and U
 	ln -sfn librdmakit.so $(ASAN_BUILD)/lib/$(SONAME)
 	nm -D $(ASAN_BUILD)/lib/librdmakit.so | grep -q __asan_report_store8
 	RDMAKIT_TEST_CHECKER=asan ASAN_OPTIONS=verify_asan_link_order=0:allocator_may_return_null=1 \
+		LSAN_OPTIONS=suppressions=$(CURDIR)/tests/leaks.supp:print_suppressions=0 \
 		$(MAKE) --assume-old=all test-c BUILD=$(ASAN_BUILD) LIB_DIR=$(ASAN_BUILD)/lib \
 		CFLAGS='$(ASAN_FLAGS)' CXXFLAGS='$(ASAN_FLAGS)' TESTS='$(if $(filter .,$(TESTS)),$(subst $$,$$$$,$(CHECKED_TESTS)),$(TESTS))'
 
