@@ -84,7 +84,10 @@ pub(super) fn connect(endpoint: &mut Endpoint, id: &CmId, peer: &CmParams, offer
         // An XRC id has resolved its route before it can be given an option.
         path.route.grh.traffic_class = endpoint.settings.traffic_class;
     }
-    if !endpoint.settings.plain {
+    if port.link == LinkLayer::Iwarp {
+        // rdma_cm gives none there, as TCP sizes the packets.
+        path.mtu = port.mtu;
+    } else if !endpoint.settings.plain {
         path.mtu = path.mtu.min(port.mtu).min(endpoint.settings.mtu).min(offer.mtu);
     }
     endpoint.connect(path).map(|()| path)

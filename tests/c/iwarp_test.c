@@ -17,6 +17,9 @@ static void client(side *self) {
     rdk_conn *conn = join(self);
     rdk_remote remote;
     CHECK_EQ(rdk_recv(conn, &remote, sizeof remote, PATIENCE), sizeof remote);
+    rdk_info info;
+    CHECK_OK(rdk_conn_info(conn, &info));
+    CHECK_EQ(info.mtu, 4096);
     static char copy[MIB];
     for (size_t len = 8; len <= MIB; len *= 16) {
         CHECK_OK(rdk_read(conn, copy, len, &remote, 0, PATIENCE));
