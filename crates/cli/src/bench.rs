@@ -1,17 +1,15 @@
 //! `rdmakit bench`: keeps a connection full, and gives its rate and bandwidth.
 
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
 
 use rdmakit::Conn;
 use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::traffic::loops::{self, Pace};
-use crate::traffic::{Case, Ends, Job, LONG_RUN, Measurement, Progress, interrupt};
+use crate::traffic::{Case, Ends, Job, Measurement, Operation, Progress, Workload, interrupt};
 use crate::{output, units};
 
-const SIZES: [u64; 4] = [8, 4 << 10, 64 << 10, 1 << 20];
 /// The client holds 1,024 messages of a batch at once.
 const LARGEST_BATCHED: u64 = 64 << 10;
 
@@ -24,15 +22,8 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Bench {
-    /// What to time; separate several with commas
-    #[arg(long, short, default_value = "message", value_delimiter = ',', ignore_case = true)]
-    op: Vec<Op>,
-    /// Such as 8, 64K or 1MiB; separate several with commas [default: 8,4K,64K,1M]
-    #[arg(long, short, value_delimiter = ',', value_parser = units::parse_size)]
-    size: Vec<u64>,
-    /// How long to measure each for
-    #[arg(long, short, default_value = "1s", value_parser = units::parse_time)]
-    time: Duration,
+    #[command(flatten)]
+    workload: Workload<Op>,
     /// The reads or writes to keep posted
     #[arg(long, value_name = "N", default_value_t = 16, conflicts_with = "listen")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=4096))]
@@ -52,6 +43,19 @@ enum Op {
     Read,
     /// RDMA writes
     Write,
+}
+
+impl Operation for Op {
+    const SIZES: &[u64] = &[8, 4 << 10, 64 << 10, 1 << 20];
+
+    fn case(self) -> Case {
+        match self {
+            Self::Message => Case::Stream,
+            Self::Batch => Case::Batch,
+            Self::Read => Case::Read,
+            Self::Write => Case::Write,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -85,19 +89,12 @@ impl Measurement for Bench {
     const COLUMNS: &[&str] = &["COUNT", "RATE", "BYTES", "BITS"];
 
     fn jobs(&self) -> Result<Vec<Job>, Failure> {
-        let cases = self.op.iter().map(|op| match op {
-            Op::Message => Case::Stream,
-            Op::Batch => Case::Batch,
-            Op::Read => Case::Read,
-            Op::Write => Case::Write,
-        });
         let fits = |job: &Job| job.case != Case::Batch || job.size <= LARGEST_BATCHED;
-        if self.size.is_empty() {
-            return Ok(Job::each(cases, &SIZES).into_iter().filter(fits).collect());
+        if !self.workload.has_default_sizes() && !self.workload.jobs().all(|job| fits(&job)) {
+            let largest = units::size(LARGEST_BATCHED);
+            return Err(Failure::usage(format!("--op batch takes sizes of at most {largest}")));
         }
-        Some(Job::each(cases, &self.size)).filter(|jobs| jobs.iter().all(fits)).ok_or_else(|| {
-            Failure::usage(format!("--op batch takes sizes of at most {}", units::size(LARGEST_BATCHED)))
-        })
+        Ok(self.workload.jobs().filter(fits).collect())
     }
 
     fn depth(&self) -> u16 {
@@ -107,8 +104,8 @@ impl Measurement for Bench {
     fn measure(&self, conn: Conn, job: Job) -> Result<Throughput, Failure> {
         let size = job.size as f64;
         let progress = Progress::new(job.to_string(), move |ns| speeds(1e9 / ns, size * 1e9 / ns).join(", "));
-        let (mut count, mut total_ns, limit_ns) = (0, 0.0, self.time.as_nanos() as f64);
-        let pace = Pace { depth: self.depth, single_steps: false, expected: self.time.min(LONG_RUN) };
+        let (mut count, mut total_ns, limit_ns) = (0, 0.0, self.workload.limit_ns());
+        let pace = Pace { depth: self.depth, single_steps: false, expected: self.workload.expected() };
         let timing = loops::lead(conn, job, pace, |ns, operations| {
             count += operations;
             total_ns += ns;

@@ -1,7 +1,6 @@
 //! `rdmakit ping`: times each round trip, and gives percentiles.
 
 use std::fmt::{self, Display, Formatter};
-use std::time::Duration;
 
 use hdrhistogram::Histogram;
 use rdmakit::Conn;
@@ -9,7 +8,7 @@ use serde::Serialize;
 
 use crate::failure::Failure;
 use crate::traffic::loops::{self, Pace};
-use crate::traffic::{Case, Ends, Job, LONG_RUN, Measurement, Progress, interrupt};
+use crate::traffic::{Case, Ends, Job, Measurement, Operation, Progress, Workload, interrupt};
 use crate::{output, units};
 
 const LONGEST_TRIP_NS: u64 = 3600 * 1_000_000_000;
@@ -26,15 +25,8 @@ The figures are whole round trips. perftest's send and write latencies are halve
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Ping {
-    /// What to time; separate several with commas
-    #[arg(long, short, default_value = "message", value_delimiter = ',', ignore_case = true)]
-    op: Vec<Op>,
-    /// Such as 8, 64K or 1MiB; separate several with commas
-    #[arg(long, short, default_value = "8", value_delimiter = ',', value_parser = units::parse_size)]
-    size: Vec<u64>,
-    /// How long to measure each for
-    #[arg(long, short, default_value = "1s", value_parser = units::parse_time)]
-    time: Duration,
+    #[command(flatten)]
+    workload: Workload<Op>,
     /// Time this many round trips instead
     #[arg(long, short, value_name = "N", value_parser = units::parse_count, conflicts_with_all = ["time", "listen"])]
     count: Option<u64>,
@@ -51,6 +43,18 @@ enum Op {
     Read,
     /// An RDMA write, until it completes
     Write,
+}
+
+impl Operation for Op {
+    const SIZES: &[u64] = &[8];
+
+    fn case(self) -> Case {
+        match self {
+            Self::Message => Case::Latency,
+            Self::Read => Case::Read,
+            Self::Write => Case::Write,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -84,20 +88,15 @@ impl Measurement for Ping {
     const COLUMNS: &[&str] = &["COUNT", "MIN", "P50", "P90", "P99", "P99.9", "MAX"];
 
     fn jobs(&self) -> Result<Vec<Job>, Failure> {
-        let cases = self.op.iter().map(|op| match op {
-            Op::Message => Case::Latency,
-            Op::Read => Case::Read,
-            Op::Write => Case::Write,
-        });
-        Ok(Job::each(cases, &self.size))
+        Ok(self.workload.jobs().collect())
     }
 
     fn measure(&self, conn: Conn, job: Job) -> Result<RoundTrips, Failure> {
         let mut trips =
             Histogram::<u64>::new_with_max(LONGEST_TRIP_NS, SIGNIFICANT_DIGITS).expect("valid bounds");
         let progress = Progress::new(job.to_string(), |ns| format!("{} on average", units::time(ns)));
-        let (mut total_ns, limit_ns) = (0.0, self.time.as_nanos() as f64);
-        let pace = Pace { depth: 0, single_steps: true, expected: self.time.min(LONG_RUN) };
+        let (mut total_ns, limit_ns) = (0.0, self.workload.limit_ns());
+        let pace = Pace { depth: 0, single_steps: true, expected: self.workload.expected() };
         loops::lead(conn, job, pace, |ns, _| {
             trips.saturating_record(ns as u64);
             total_ns += ns;

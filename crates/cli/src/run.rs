@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
 use softverbs::settings::{LIMITS, Settings};
@@ -70,8 +69,9 @@ fn preload() -> Result<OsString, String> {
     let program =
         std::env::current_exe().map_err(|error| format!("cannot find this program's path: {error}"))?;
     let candidates = LIBRARY_DIRECTORIES.map(|directory| program.with_file_name(directory).join(LIBRARY));
-    let library: PathBuf = (candidates.iter().find_map(|path| path.canonicalize().ok()))
-        .ok_or_else(|| format!("{LIBRARY} is neither beside {} nor in ../lib", program.display()))?;
+    let library = candidates.iter().find_map(|path| path.canonicalize().ok()).ok_or_else(|| {
+        format!("{LIBRARY} is neither beside {} nor in ../lib/rdmakit or ../lib", program.display())
+    })?;
     if library.to_string_lossy().contains([' ', ':']) {
         return Err(format!("LD_PRELOAD cannot name {library:?}: move it to a path with no space or colon"));
     }

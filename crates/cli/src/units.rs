@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub const LARGEST_SIZE: u64 = 1 << 30;
+const LARGEST_SIZE: u64 = 1 << 30;
 const LONGEST_TIME: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// K, M and G are powers of 1,024, with or without a B or an iB.

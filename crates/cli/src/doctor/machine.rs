@@ -113,12 +113,13 @@ fn interface(port: &PortFindings) -> String {
 
 fn check_choice(survey: &Survey) -> Finding {
     const LISTED: &str = "use one that `rdmakit devices` lists";
-    let problem = |cause| Finding::from_error_or("choice", Verdict::Problem, in_command_terms(cause), LISTED);
     match &survey.choice {
         Ok(Choice { device, port, reason, gid: Ok((gid, _)) }) => {
             Finding::ok("choice", format!("{device}:{port} with GID {}, because {reason}", gid.index))
         }
-        Ok(Choice { gid: Err(cause), .. }) | Err(cause) => problem(cause),
+        Ok(Choice { gid: Err(cause), .. }) | Err(cause) => {
+            Finding::from_error_or("choice", Verdict::Problem, in_command_terms(cause), LISTED)
+        }
     }
 }
 

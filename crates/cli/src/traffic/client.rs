@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use rdmakit::{Conn, Options};
+use rdmakit::{Conn, ConnInfo, Options};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde::Serialize;
@@ -18,7 +18,7 @@ use crate::failure::Failure;
 const LOOPBACK: &str = "127.0.0.1";
 
 pub struct Client {
-    pub address: String,
+    address: String,
     options: Options,
     own_server: Option<OwnServer>,
 }
@@ -58,17 +58,8 @@ impl Client {
         let conn = Conn::start_connect(&self.address, &options)?;
         let _progress = Progress::waiting(format!("connecting to {}", self.server_name()));
         conn.established(rdmakit::Timeout::Forever)?;
-        let info = conn.info()?;
-        Ok((
-            conn,
-            Path {
-                server: self.address.clone(),
-                device: info.device,
-                port: info.port,
-                gid: info.gid,
-                mtu: info.mtu,
-            },
-        ))
+        let ConnInfo { device, port, gid, mtu, .. } = conn.info()?;
+        Ok((conn, Path { server: self.address.clone(), device, port, gid, mtu }))
     }
 }
 

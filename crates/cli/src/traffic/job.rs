@@ -52,11 +52,6 @@ pub struct Job {
 }
 
 impl Job {
-    /// Each case at each size.
-    pub fn each(cases: impl IntoIterator<Item = Case>, sizes: &[u64]) -> Vec<Self> {
-        cases.into_iter().flat_map(|case| sizes.iter().map(move |&size| Self { case, size })).collect()
-    }
-
     pub fn encode(self) -> Vec<u8> {
         format!("{PROTOCOL} {} {}", self.case.name().to_string_lossy(), self.size).into()
     }

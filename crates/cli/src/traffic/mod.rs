@@ -6,9 +6,9 @@ mod job;
 pub mod loops;
 mod progress;
 mod server;
+mod workload;
 
 use std::fmt::Display;
-use std::time::Duration;
 
 use rdmakit::Conn;
 use serde::Serialize;
@@ -16,13 +16,11 @@ use serde::Serialize;
 pub use self::client::{Client, Path};
 pub use self::job::{Case, Job};
 pub use self::progress::Progress;
+pub use self::workload::{Operation, Workload};
 use crate::connection::{ConnectionArgs, with_port};
 use crate::failure::{Failure, SUCCESS};
 use crate::output::{self, Format};
 use crate::units;
-
-/// A longer run needs no longer warm-up than one of this length.
-pub const LONG_RUN: Duration = Duration::from_millis(500);
 
 /// Which end this is, and where the other is.
 #[derive(clap::Args)]
