@@ -1,4 +1,4 @@
-# `make help` lists the targets. PROFILE=dev builds quickly, and TESTS=REGEX picks C and script tests.
+# `make help` lists the targets, most of which are in scripts/make/. PROFILE=dev builds quickly.
 
 PROFILE ?= release
 CARGO ?= cargo
@@ -23,7 +23,7 @@ EXAMPLE_SOURCES := $(wildcard c_examples/*.c c_examples/*.cpp)
 EXAMPLES := $(addprefix $(BUILD)/,$(basename $(EXAMPLE_SOURCES)))
 EXAMPLE_INPUTS := include/rdmakit.h $(wildcard c_examples/*.h) $(BUILD)/flags
 
-.PHONY: all help c_examples c_tests demo test test-rust test-c test-rxe clean FORCE
+.PHONY: all help c_examples c_tests demo test test-rust test-lock test-c test-rxe clean FORCE
 
 all: packages-build ## Build the libraries and the command into target/
 	$(CARGO) build --workspace --profile $(PROFILE)
@@ -31,7 +31,7 @@ all: packages-build ## Build the libraries and the command into target/
 	@touch $(BUILT)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z_-]+:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
 
@@ -44,13 +44,16 @@ demo: c_examples ## Run every example pair
 test: test-rust test-c ## Run the Rust tests and the C suite on the embedded device
 
 # Always in the dev profile, which keeps assertions and overflow checks.
-test-rust: packages-build packages-test
+test-rust: packages-build packages-test ## Run the Rust tests alone
 	$(CARGO) test --workspace
 
-test-c: c_tests
+test-lock: ## Try the biased lock's interleavings under loom
+	$(CARGO) test -p biased-lock --features loom --test model
+
+test-c: c_tests ## Run the C suite alone; TESTS=REGEX picks tests
 	$(CTEST) $(BUILD)/tests
 
-test-rxe: packages-guest c_tests ## Run the same tests on Soft-RoCE, in a QEMU guest
+test-rxe: packages-guest c_tests ## Run the library's Rust tests and the C suite on Soft-RoCE, in a QEMU guest
 	CARGO=$(CARGO) scripts/test-rxe $(CTEST) $(BUILD)/tests
 
 c_tests: packages-test all c_examples

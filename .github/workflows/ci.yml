@@ -15,7 +15,7 @@ jobs:
       matrix:
         targets:
           - lint lint-bench
-          - demo test bench-smoke
+          - demo test test-lock bench-smoke
           - test-abi test-docs
           - test-install
           - test-asan test-valgrind-quick

@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 MEASURE := $(BUILD)/bench/measure
+SCALE := $(BUILD)/bench/scale
 MEASURE_RUST = $(LIB_DIR)/examples/measure-rust
 VENV := $(BUILD)/bench/venv
 
@@ -11,7 +12,7 @@ COMPARE = -B -m compare --measure=$(MEASURE) --measure-rust=$(MEASURE_RUST) --rd
 	$(call bench_option,server,SERVER) $(call bench_option,remote,REMOTE) $(call bench_option,device,DEVICE)
 BENCH_INPUTS := $(MEASURE) measure-rust-$(PROFILE) packages-bench $(if $(SERVER),,packages-guest)
 
-.PHONY: bench bench-docs bench-program bench-smoke lint-bench
+.PHONY: bench bench-docs bench-program bench-scale bench-smoke lint-bench
 
 bench: $(BENCH_INPUTS) ## Time rdmakit beside UCX, perftest and libfabric; ONLY=... picks rows
 	@cd benches && $(PYTHON) $(COMPARE)
@@ -21,9 +22,12 @@ bench-docs: $(BENCH_INPUTS) $(VENV)/installed ## The same, and put the figures i
 
 bench-program: $(MEASURE) ## Build build/bench/measure, which times one case
 
-# The dev profile spares it a minute of link-time optimisation.
+bench-scale: $(SCALE) ## Measure one server thread with 1,000 and 10,000 connections
+	$<
+
+# The dev profile spares a minute of link-time optimisation. The scale run takes another, so it is only built.
 bench-smoke: MEASURE_RUST = $(TARGET)/debug/examples/measure-rust
-bench-smoke: $(MEASURE) measure-rust-dev ## Check that each benchmark case works, without timing it
+bench-smoke: $(MEASURE) $(SCALE) measure-rust-dev ## Check that each benchmark case works, without timing it
 	cd benches && $(PYTHON) -B -m unittest -q compare.tests
 	cd benches && $(PYTHON) $(COMPARE) --smoke
 
@@ -35,6 +39,10 @@ lint-bench: $(VENV)/installed ## Run ruff and mypy on the benchmark's driver
 $(MEASURE): $(wildcard benches/measure/*) include/rdmakit.h $(BUILD)/flags | all
 	@mkdir -p $(@D)
 	$(CC) -D_GNU_SOURCE -pthread $(WARNINGS) $(CFLAGS) -Iinclude $(filter %.c,$^) -o $@ $(LDFLAGS) $(LINK) -libverbs
+
+$(SCALE): $(wildcard benches/scale/*) $(EXAMPLE_INPUTS) | all
+	@mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE $(WARNINGS) $(CFLAGS) -Iinclude -Ic_examples $(filter %.c,$^) -o $@ $(LDFLAGS) $(LINK)
 
 measure-rust-%: packages-build
 	$(CARGO) build --workspace --profile $* --example measure-rust
