@@ -51,6 +51,7 @@ pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
 pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices, survey};
 pub use crate::domain::Domain;
 pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::logging::install as log_to_stderr;
 pub use crate::memory::{Access, Local, Region, Remote};
 pub use crate::options::{Options, Setup};
 pub use crate::poller::{Events, Pollable, Poller};

@@ -11,7 +11,6 @@ mod run;
 mod traffic;
 mod units;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -87,10 +86,17 @@ impl Command {
 }
 
 /// Shows the library's log, as a C program would.
-fn start_log(default_level: &str) {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("RDMAKIT_LOG", default_level))
-        .format(|out, record| writeln!(out, "rdmakit: {}", record.args()))
-        .init();
+fn start_log(command: &Command) {
+    if matches!(command, Command::Run(_)) {
+        return; // The log is that of the program which it runs.
+    }
+    rdmakit::log_to_stderr();
+    // These two say in their reports what the library would warn of.
+    if matches!(command, Command::Devices(_) | Command::Doctor(_))
+        && std::env::var_os("RDMAKIT_LOG").is_none()
+    {
+        log::set_max_level(log::LevelFilter::Error);
+    }
 }
 
 fn main() -> ExitCode {
@@ -98,8 +104,7 @@ fn main() -> ExitCode {
     signal_hook::flag::register_conditional_default(SIGPIPE, Arc::new(true.into()))
         .expect("SIGPIPE can be handled");
     let command = Cli::parse().command;
-    // These two say in their reports what the library would warn of.
-    start_log(if matches!(command, Command::Devices(_) | Command::Doctor(_)) { "error" } else { "warn" });
+    start_log(&command);
     let status = command.exec().unwrap_or_else(|Failure { status, why }| {
         output::complain(why);
         status

@@ -1,4 +1,4 @@
-//! Completions, man pages, and output that cannot be written.
+//! Completions, man pages, the log, and output that cannot be written.
 
 use std::fs::{self, File};
 use std::net::Shutdown;
@@ -26,6 +26,13 @@ fn each_subcommand_has_a_man_page() {
         assert_says(fs::read_to_string(folder.join(format!("rdmakit-{name}.1"))).unwrap(), ".SH SYNOPSIS");
     }
     assert_says(run("man /dev/null/man1", 1).stderr, "cannot write man pages");
+}
+
+#[test]
+fn a_mistyped_log_level_is_named() {
+    let output = command("devices").env("RDMAKIT_LOG", "loud").output().unwrap();
+    assert!(output.status.success());
+    assert_says(String::from_utf8_lossy(&output.stderr), r#"RDMAKIT_LOG is "loud""#);
 }
 
 #[test]
