@@ -7,8 +7,11 @@
 static bool server_is_late, is_late;
 static atomic_bool *has_reached_rtr;
 
+static struct ibv_qp *last_modified;
+
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attributes, int mask) {
-    if (is_late && mask & IBV_QP_STATE && attributes->qp_state == IBV_QPS_RTR) {
+    last_modified = qp;
+    if (is_late && !*has_reached_rtr && mask & IBV_QP_STATE && attributes->qp_state == IBV_QPS_RTR) {
         sleep_ms(150);
         *has_reached_rtr = true;
     }
@@ -29,6 +32,36 @@ static void one_is_late(side *self) {
         conn = join(self);
     }
     CHECK(*has_reached_rtr);
+    SEND_PATTERN(conn, 100, self->is_server);
+    RECV_PATTERN(conn, 100, !self->is_server);
+    part(self, conn);
+}
+
+static struct ibv_context_ops device;
+static bool has_lost_an_ack;
+
+// The first hello arrives, but its retries run out before the acknowledgement comes.
+static int lose_first_ack(struct ibv_cq *cq, int most, struct ibv_wc *completions) {
+    int count = device.poll_cq(cq, has_lost_an_ack ? most : 1, completions);
+    if (!has_lost_an_ack && count == 1 && completions->status == IBV_WC_SUCCESS &&
+        completions->opcode == IBV_WC_SEND) {
+        has_lost_an_ack = true;
+        completions->status = IBV_WC_RETRY_EXC_ERR;
+        CHECK_EQ(ibv_modify_qp(last_modified, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE),
+                 0);
+    }
+    return count;
+}
+
+static void say_hello_twice(side *self) {
+    if (self->is_server) {
+        struct ibv_context_ops *calls = device_calls(self);
+        device = *calls;
+        calls->poll_cq = lose_first_ack;
+    }
+    rdk_conn *conn = join(self);
+    CHECK_EQ(has_lost_an_ack, self->is_server);
+    meet(self);
     SEND_PATTERN(conn, 100, self->is_server);
     RECV_PATTERN(conn, 100, !self->is_server);
     part(self, conn);
@@ -69,6 +102,7 @@ void test(void) {
             run_pair(setup | FRAMED, one_is_late, one_is_late);
         }
     }
+    run_pair(BY_HAND | FRAMED, say_hello_twice, say_hello_twice);
     if (on_real_device())
         return;
     // Whether the retries or the connect timeout run out first.

@@ -50,7 +50,13 @@ impl Qp {
         record: &Record<'_>,
     ) -> Result<(), Refusal> {
         let (head, extension) = (&record.head, record.extension());
-        self.admit(nic, head).map_err(Refusal::Pause)?;
+        match self.admit(nic, head) {
+            // A NIC acknowledges a repeat of the send that it has just taken, and drops it.
+            Err(Pause::Psn) if head.kind == kind::SEND && head.seq.wrapping_add(1) == self.responder.seq => {
+                return Ok(());
+            }
+            admitted => admitted.map_err(Refusal::Pause)?,
+        }
         if !std::mem::replace(&mut self.responder.has_heard, true) {
             self.hear_first(nic);
         }
