@@ -4,11 +4,10 @@
 static int port;
 
 static void nobody_listens(side *self) {
-    rdk_conn *conn;
     const char *address = address_of(self->host, port);
     self->options.connect_timeout_ms = 1000;
     int64_t start = now_ms();
-    CHECK_FAILS(rdk_connect(address, &self->options, &conn), RDK_EREFUSED, address);
+    CHECK_FAILS(connect_in_vain(self, address), RDK_EREFUSED, address);
     CHECK_CONTAINS(rdk_last_error(), "nothing listens there");
     CHECK(now_ms() - start >= 1000);
 }

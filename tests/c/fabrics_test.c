@@ -8,11 +8,10 @@ static void server(side *self) {
 
 static void stranger(side *self) {
     char fabric[100];
-    rdk_conn *conn;
     snprintf(fabric, sizeof fabric, "%s-other", getenv("RDMAKIT_SOFT_FABRIC"));
     setenv("RDMAKIT_SOFT_FABRIC", fabric, true);
     self->options.connect_timeout_ms = 500;
-    CHECK_EQ(rdk_connect(server_address(self), &self->options, &conn), RDK_EREFUSED);
+    CHECK_EQ(connect_in_vain(self, server_address(self)), RDK_EREFUSED);
     CHECK_OK(rdk_listen(server_address(self), &self->options, &self->listener));
     meet(self);
 }

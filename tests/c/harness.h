@@ -121,6 +121,9 @@ void run_alone(unsigned ways, role *only);
 rdk_conn *join(side *self);
 // The end of `join` by hand: swaps addresses over one of the side's links, and connects.
 rdk_conn *finish_by_hand(rdk_qp *qp, int link);
+// Connects where nothing listens, and gives the result. A slow machine may use up the connect timeout on the
+// first try, which says nothing, so then it is doubled.
+int connect_in_vain(side *self, const char *address);
 // Closes once neither side has anything more to send or to check.
 void part(side *self, rdk_conn *conn);
 // The halves of `join` with a listener: the server listens on a free port, and a client waits to

@@ -123,6 +123,14 @@ rdk_conn *join(side *self) {
     return conn;
 }
 
+int connect_in_vain(side *self, const char *address) {
+    for (;; self->options.connect_timeout_ms *= 2) {
+        int result = rdk_connect(address, &self->options, &(rdk_conn *){0});
+        if (result != RDK_ETIMEDOUT || self->options.connect_timeout_ms > PATIENCE)
+            return result;
+    }
+}
+
 void part(side *self, rdk_conn *conn) {
     CHECK_OK(rdk_flush(conn, PATIENCE));
     meet(self);
