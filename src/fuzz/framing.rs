@@ -42,7 +42,10 @@ pub fn framing(input: &mut Unstructured<'_>) -> Result<()> {
         let outcome = match input.int_in_range(0..=13)? {
             0..=4 => Ok(peer.send_frame(input)?),
             5 => peer.notify(),
-            6 => Ok(peer.drain()),
+            6 => {
+                peer.drain();
+                Ok(())
+            }
             7 | 8 => victim.recv(&mut buffer, timeout).map(|len| peer.expect(&buffer[..len])),
             9 => victim.recv(&mut buffer[..len], timeout).map(|len| peer.expect(&buffer[..len])),
             10 => victim.peek(timeout).map(|len| assert_eq!(Some(len), peer.whole.front().map(Vec::len))),

@@ -15,7 +15,7 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("FUZZ_TAR
     Ok("remote") => rdmakit::fuzz::remote,
     Ok("handshake") => rdmakit::fuzz::handshake,
     Ok("framing") => rdmakit::fuzz::framing,
-    Ok("records") => softverbs::fuzz::records,
+    Ok("records") => |input| softverbs::fuzz::records(input).map(drop),
     Ok("control") => softverbs::fuzz::control,
     _ => panic!("set FUZZ_TARGET to address, remote, handshake, framing, records or control"),
 });

@@ -58,17 +58,21 @@ fn near(input: &mut Unstructured<'_>, usual: u32) -> Result<u32> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
+    use proptest::strategy::ValueTree;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
 
     use super::*;
 
+    #[test]
+    fn no_record_panics_or_leaves_its_region() {
+        let (mut runner, noise) = (TestRunner::deterministic(), prop::collection::vec(any::<u8>(), 600));
+        let inputs = (0..500).map(|_| noise.new_tree(&mut runner).unwrap().current());
+        let reached = inputs.filter(|bytes| records(&mut Unstructured::new(bytes)).unwrap());
+        assert!(reached.count() >= 10, "too few records get past the first checks");
+    }
+
     proptest! {
         #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
-        #[test]
-        fn no_record_panics_or_leaves_its_region(bytes in prop::collection::vec(any::<u8>(), 600)) {
-            let _ = records(&mut Unstructured::new(&bytes));
-        }
 
         #[test]
         fn no_control_message_panics_or_leaves_anything_behind(bytes in prop::collection::vec(any::<u8>(), 300)) {

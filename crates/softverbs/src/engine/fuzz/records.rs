@@ -49,7 +49,8 @@ struct Peer {
 }
 
 /// Any records and any scribbles, between the calls of a program that sends, receives, reads and writes.
-pub fn records(input: &mut Unstructured<'_>) -> Result<()> {
+/// Says whether any record got as far as the writable region.
+pub fn records(input: &mut Unstructured<'_>) -> Result<bool> {
     let mut memory = vec![0_u8; 4 * PART];
     let mut engine = lone_engine("");
     let (mut peer, watched) = Peer::link_to(&mut engine);
@@ -76,7 +77,7 @@ pub fn records(input: &mut Unstructured<'_>) -> Result<()> {
     assert!(victim.engine.nic.fabric.peers.is_empty());
     victim.engine.destroy_qp(victim.qp).unwrap();
     assert!(memory[..PART].iter().chain(&memory[2 * PART..]).all(|&byte| byte == 0));
-    Ok(())
+    Ok(memory.iter().any(|&byte| byte != 0))
 }
 
 impl Victim {
