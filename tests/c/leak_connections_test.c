@@ -6,7 +6,7 @@
 
 #include <sys/wait.h>
 
-// The allocator's caches fill slowly, and a ring's pages become resident as they are first used.
+// Tables may grow a last time, and a ring's pages become resident as they are first used.
 enum { HEAP_SLACK = 32 * 1024, SHARED_SLACK = 1536 * 1024 };
 enum { ORDERLY, POLLED, UNREAD, SHUT_DOWN, REFUSED_ACCESS, REJECTED, ENDINGS };
 
@@ -120,7 +120,18 @@ static void send_visitors(side *self) {
     }
 }
 
+// What malloc keeps in a thread's cache counts as in use, and that cache fills at random.
+static void restart_without_malloc_cache(void) {
+    if (getenv("GLIBC_TUNABLES"))
+        return;
+    setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", true);
+    char *program = realpath("/proc/self/exe", NULL);
+    execl(program, program, NULL);
+    fail_at(HERE(program), "cannot be run: %m");
+}
+
 void test(void) {
+    restart_without_malloc_cache();
     const char *wanted = getenv("LEAK_CONNECTIONS");
     bool is_brief = on_real_device() || has_profile() || getenv("RDMAKIT_TEST_CHECKER");
     connections = wanted ? atoi(wanted) : is_brief ? 2 * ENDINGS : 1000;
@@ -133,8 +144,7 @@ void test(void) {
     connections = connections / 5 + ENDINGS;
     run_pair(BY_TCP | BY_HAND | FRAMED, connect_often, connect_often);
     run_pair(BY_CM | PLAIN, connect_often, connect_often);
-    // Soft-RoCE's closed queue pairs linger on an SRQ for a while, which a run this brief would take for
-    // growth.
+    // On Soft-RoCE an SRQ keeps its closed queue pairs until a close at least a second later.
     if (!on_real_device())
         run_pair(BY_CM | FRAMED, connect_often_with_srq, connect_often);
     run_pair(BY_CM | FRAMED, serve_visitors, send_visitors);
