@@ -173,8 +173,7 @@ impl Hub {
         let mut events = [MaybeUninit::uninit(); 64];
         let ready = epoll::wait(&self.epoll, &mut events, timeout.as_ref());
         self.blocked_leader.store(0, SeqCst);
-        // The only failure is an interruption, and the caller then looks again.
-        for event in ready.map(|(ready, _)| &*ready).unwrap_or_default() {
+        for event in ready {
             let token = event.data.u64();
             let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
             match source {

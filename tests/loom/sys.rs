@@ -83,14 +83,14 @@ pub mod epoll {
         _: F,
         events: &'a mut [MaybeUninit<Event>],
         timeout: Option<&Timespec>,
-    ) -> Result<(&'a mut [Event], ()), ()> {
+    ) -> &'a [Event] {
         let mut ready = KERNEL.ready.lock();
         while *ready == (false, None) && timeout.is_none() {
             ready = KERNEL.polling.wait(ready).unwrap();
         }
-        let token = ready.1.take().or(ready.0.then_some(0)).ok_or(())?;
+        let Some(token) = ready.1.take().or(ready.0.then_some(0)) else { return &[] };
         let event = events[0].write(Event { flags: EventFlags::IN, data: EventData::new_u64(token) });
-        Ok((std::slice::from_mut(event), ()))
+        std::slice::from_ref(event)
     }
 }
 
