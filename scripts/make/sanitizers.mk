@@ -2,10 +2,11 @@
 C_TESTS := soak $(patsubst tests/c/%_test.c,%,$(wildcard tests/c/*_test.c))
 CHECKED_TESTS = ^($(subst $() ,|,$(C_TESTS))|example_.*)$$
 
-# Of the Valgrind run's tests, these few cover each part of the API.
-VALGRIND_QUICK := accept_reject atomics borrow broken_peer_frames devices exchange intruder_old_bytes \
-	poller_events post_kinds read_write reserve send_batch srq state_machine xrc
-VALGRIND_TESTS ?= $(C_TESTS)
+# Each process costs Valgrind most of a second, so these are tests that have few.
+VALGRIND_QUICK := broken_peer_frames devices poller_events post_kinds signals
+# Valgrind refuses the first one's limit on descriptors, and is too slow for the second one's timeout. The last
+# two start hundreds of processes.
+VALGRIND_TESTS ?= $(filter-out many_connections fabrics failed_steps leak_steps,$(C_TESTS))
 
 ASAN_BUILD := $(BUILD)/asan
 ASAN_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -33,4 +34,4 @@ test-valgrind: c_tests packages-checkers ## Run the C suite under Valgrind; VALG
 		RDMAKIT_TEST_EXAMPLES=$(BUILD)/c_examples xargs -n 1 -P $(JOBS) scripts/under-valgrind
 
 test-valgrind-quick: VALGRIND_TESTS = $(VALGRIND_QUICK)
-test-valgrind-quick: test-valgrind ## Run a few tests of each part of the API under Valgrind
+test-valgrind-quick: test-valgrind ## Run a few tests under Valgrind
