@@ -161,6 +161,9 @@ impl Nic {
                 #[inline(always)]
                 |span| fill(&self.keys, span),
             )?;
+        if link.writer.burst % 4 == 3 {
+            link.reader.glance();
+        }
         Ok(written.then(|| link.writer.position()).inspect(|_| link.alert(needed)))
     }
 

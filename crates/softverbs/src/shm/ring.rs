@@ -285,6 +285,12 @@ impl Reader {
         (0..2).for_each(|count| prefetch::<_, false>(self.at.line_ahead(count)));
     }
 
+    /// Fetches the next cell for a process that only sends, so that an answer is at hand when it polls.
+    #[inline(always)]
+    pub fn glance(&self) {
+        prefetch::<_, false>(self.at.cell_ahead(0));
+    }
+
     /// There is a backlog: fetches the cells that follow.
     #[inline(always)]
     pub fn read_ahead(&self) {
