@@ -169,6 +169,7 @@ pub struct rdk_completion {
 }
 
 impl rdk_op {
+    #[inline(always)]
     unsafe fn read(&self) -> Result<(u64, Op)> {
         use rdk_op_kind::*;
         const KINDS: [rdk_op_kind; 6] = [
@@ -184,18 +185,18 @@ impl rdk_op {
             Ok(unsafe { Local::from_raw(ffi::range(start.cast(), self.len, name)?, self.len) })
         };
         // SAFETY: the caller's contract.
-        let remote = || unsafe { remote_of(self.remote, "op.remote") }.copied();
+        let remote = || unsafe { remote_of(self.remote, "op.remote") };
         let (data, offset) = (|| local(self.data, "op.data"), self.offset);
         let op = match ffi::choice(&self.kind, &KINDS, "op.kind")? {
             RDK_OP_SEND => Op::Send { data: data()? },
-            RDK_OP_READ => Op::Read { into: local(self.buffer, "op.buffer")?, from: remote()?, offset },
-            RDK_OP_WRITE => Op::Write { data: data()?, to: remote()?, offset, immediate: None },
+            RDK_OP_READ => Op::Read { into: local(self.buffer, "op.buffer")?, from: *remote()?, offset },
+            RDK_OP_WRITE => Op::Write { data: data()?, to: *remote()?, offset, immediate: None },
             RDK_OP_WRITE_IMMEDIATE => {
-                Op::Write { data: data()?, to: remote()?, offset, immediate: Some(self.immediate) }
+                Op::Write { data: data()?, to: *remote()?, offset, immediate: Some(self.immediate) }
             }
-            RDK_OP_FETCH_ADD => Op::FetchAdd { at: remote()?, offset, add: self.value },
+            RDK_OP_FETCH_ADD => Op::FetchAdd { at: *remote()?, offset, add: self.value },
             RDK_OP_COMPARE_SWAP => {
-                Op::CompareSwap { at: remote()?, offset, expected: self.expected, desired: self.value }
+                Op::CompareSwap { at: *remote()?, offset, expected: self.expected, desired: self.value }
             }
         };
         Ok((self.tag, op))

@@ -223,15 +223,14 @@ impl Conn {
         self.post_checked(work.into_iter().map(Ok))
     }
 
-    pub(crate) fn post_checked(&self, work: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
-        let mut work = work.peekable();
-        if work.peek().is_none() {
+    pub(crate) fn post_checked(&self, mut work: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
+        if work.size_hint().1 == Some(0) {
             return Ok(0);
         }
         let (core, mut is_established) = (self.core()?, false);
         let posted = core.wait(Timeout::NOW, "the queue is full; poll its completions first", |session| {
             is_established = session.is_established()?;
-            session.try_post(&mut work).map(|count| (count > 0).then_some(count))
+            session.try_post(&mut work)
         });
         posted.map_err(|cause| match cause.kind() {
             ErrorKind::TimedOut if !is_established => Error::new(ErrorKind::TimedOut, NOT_ESTABLISHED),

@@ -116,11 +116,15 @@ impl Transfers {
 }
 
 impl Session {
-    /// Queues tagged work from the start of `ops` as far as there is room, and returns how much.
+    /// Queues tagged work from the start of `ops` as far as there is room, and returns how much,
+    /// or `None` if there is no room.
     /// A bad operation is an error only if it is the first.
-    pub(super) fn try_post(&mut self, ops: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
+    pub(super) fn try_post(
+        &mut self,
+        ops: &mut impl Iterator<Item = Result<(u64, Op)>>,
+    ) -> Result<Option<usize>> {
         if !self.check_sendable()? {
-            return Ok(self.blocked().into());
+            return Ok(self.blocked().then_some(0));
         }
         let room = self.endpoint.send_depth as usize - self.transfers.unreported;
         let (mut count, mut recent) = (0, None);
@@ -145,7 +149,7 @@ impl Session {
             // Held up by the peer, it may cause no completion that would wake its poller.
             self.signal().tell_observer();
         }
-        Ok(count)
+        Ok((room > 0).then_some(count))
     }
 
     /// Hands over up to `limit` outcomes.
@@ -277,12 +281,8 @@ impl Session {
         if !self.transfers.has_unposted() {
             return;
         }
-        while self.transfers.has_unposted() && self.end.is_none() {
-            match self.post_next() {
-                Ok(true) => self.transfers.posted += 1,
-                Ok(false) => break,
-                Err(cause) => self.fail(cause),
-            }
+        while self.transfers.has_unposted() && self.end.is_none() && self.post_next() {
+            self.transfers.posted += 1;
         }
         if self.ring().is_err() || self.end.is_some() {
             self.finish_transfers();

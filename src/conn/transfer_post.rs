@@ -72,18 +72,19 @@ impl Session {
     }
 
     /// Stages what it can of the first transfer that is not posted whole, and says whether that was all.
+    /// A failure ends the connection.
     #[inline]
-    pub(super) fn post_next(&mut self) -> Result<bool> {
+    pub(super) fn post_next(&mut self) -> bool {
         let index = self.transfers.posted;
         let transfer = &self.transfers.queue[index];
         if transfer.until == 0 && transfer.touch < self.transfers.latest_touch && self.awaits_landing(index) {
-            return Ok(false);
+            return false;
         }
         let (operation, span, mut posted) = (transfer.operation, transfer.local.span, transfer.posted);
         let lkey = transfer.memory.as_ref().map(|memory| memory.mr.lkey);
         // Some bnxt_re providers give an empty request the length of the one before it in its chain.
-        if self.sends.must_ring() || (span.len() == 0 && !operation.is_atomic()) {
-            self.ring()?;
+        if (self.sends.must_ring() || (span.len() == 0 && !operation.is_atomic())) && self.ring().is_err() {
+            return false;
         }
         let before = self.sends.staged;
         let outcome = match operation {
@@ -100,7 +101,13 @@ impl Session {
             let transfer = &mut self.transfers.queue[index];
             (transfer.posted, transfer.until) = (posted, self.sends.staged);
         }
-        outcome
+        match outcome {
+            Ok(is_whole) => is_whole,
+            Err(cause) => {
+                self.fail(cause);
+                false
+            }
+        }
     }
 
     /// Whether a transfer would touch its memory before an earlier read has landed there.

@@ -19,7 +19,7 @@ use crate::fabric::wire::{self, Extension, flag, kind};
 use crate::shm::Span;
 use crate::shm::board::{self, Board, Gate, OFFERS};
 use crate::shm::heap::{HeapView, Place};
-use crate::verbs::keys::{Asker, Denied, access, offset_within};
+use crate::verbs::keys::{Asker, access, offset_within};
 
 /// A shorter message is quicker through the ring than by way of the receiver's offer.
 pub(super) const WORTH_PLACING: u32 = 1024;
@@ -110,24 +110,17 @@ impl Qp {
             request.gather_in_order(&nic.keys, self.pd, memory)
         } else if right == access::REMOTE_READ {
             nic.order_read();
-            self.land_direct(nic, request, memory)
+            nic.keys.scatter(Asker::local(self.pd, access::LOCAL_WRITE), request.list, 0, memory)
         } else {
             let (word, operands) = (memory.word().filter(|_| addr % 8 == 0)?, request.atomic());
             let swap = (request.wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP).then_some(operands.swap);
-            match self.check_landing(nic, request) {
-                Ok(()) => {
-                    self.land_direct(nic, request, Span::of(&apply_atomic(word, operands.compare_add, swap)))
-                }
-                denied => denied,
-            }
+            let [ibv_sge { addr, lkey, .. }] = *request.list else { return None };
+            let landing = nic.keys.find_span(Asker::local(self.pd, access::LOCAL_WRITE), lkey, addr, 8)?;
+            landing.copy_from(Span::of(&apply_atomic(word, operands.compare_add, swap)));
+            Ok(())
         };
         drop(visit);
         Some(done.map_err(Failure::of_local_key).and_then(|()| self.end_now(nic, request)))
-    }
-
-    #[inline(always)]
-    fn land_direct(&self, nic: &Nic, request: &Request<'_>, bytes: Span<'_>) -> Result<(), Denied> {
-        nic.keys.scatter(Asker::local(self.pd, access::LOCAL_WRITE), request.list, 0, bytes)
     }
 
     /// Copies a message into the receive that it is bound to consume, and sends only word of that.

@@ -323,7 +323,7 @@ impl Qp {
 
     /// On iWARP the peer writes a read's data, so it needs the right to.
     #[inline(always)]
-    pub(super) fn check_landing(&self, nic: &Nic, request: &Request<'_>) -> Result<(), Denied> {
+    fn check_landing(&self, nic: &Nic, request: &Request<'_>) -> Result<(), Denied> {
         let remote = if nic.devices[usize::from(self.device)].is_iwarp() { access::REMOTE_WRITE } else { 0 };
         nic.keys.check(Asker::local(self.pd, access::LOCAL_WRITE | remote), request.list)
     }

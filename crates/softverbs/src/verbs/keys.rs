@@ -124,9 +124,9 @@ impl Table<Key> {
 
     #[inline(always)]
     pub fn open_to(&self, asker: Asker, key: u32) -> Option<&Key> {
-        self.by_key(key).filter(|entry| {
-            entry.pd == asker.pd && entry.access & asker.rights == asker.rights && entry.serves(asker)
-        })
+        let entry = self.by_key(key)?;
+        (entry.pd == asker.pd && entry.access & asker.rights == asker.rights && entry.serves(asker))
+            .then_some(entry)
     }
 
     #[cold]
