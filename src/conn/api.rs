@@ -91,7 +91,7 @@ impl Conn {
     #[inline(never)]
     pub(crate) fn send_anew(&self, data: &[u8], timeout: Timeout) -> Result<()> {
         let core = self.core()?;
-        if core.express(|session| session.send_at_once(Span::of(data))).flatten().is_some() {
+        if core.express(|session| session.send_inline(Span::of(data))).flatten().is_some() {
             return Ok(());
         }
         core.wait_to_send(timeout, |session, writer| {

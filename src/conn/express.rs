@@ -2,6 +2,7 @@
 //!
 //! Each uses the pieces of the general step, and declines whatever is unusual, so that errors have one source.
 
+use super::send_queue::Space;
 use super::session::{Session, Stage};
 use crate::copy::copy_small;
 use crate::memory::Span;
@@ -83,7 +84,7 @@ impl Session {
         );
     }
 
-    /// Sends a message that goes inline, if there is room for it. It declines after a failure too, which
+    /// Sends a small message inline, if there is room for it. It declines after a failure too, which
     /// [`try_send`](Self::try_send) then reports.
     #[inline(always)]
     pub(super) fn send_at_once(&mut self, data: Span) -> Option<()> {
@@ -98,15 +99,30 @@ impl Session {
         }
     }
 
+    /// The same for any message that goes inline, at the cost of building its request.
+    #[inline(always)]
+    pub(super) fn send_inline(&mut self, data: Span) -> Option<()> {
+        let fits = self.gate.is_open && data.len() < self.sending.inline_below();
+        (fits && self.has_credits(1) && self.sends.admits(Operation::Send)).then_some(())?;
+        let header = self.data_header(Kind::Message, data.len());
+        self.sends.stage_copy(Space::Inline, Operation::Send, header, data);
+        self.ring().ok().map(|()| self.follow_send(data))
+    }
+
     #[inline(always)]
     fn send_alone(&mut self, header: Option<[u8; Header::LEN]>, data: Span) -> Option<()> {
         self.sending.data_until = self.sends.staged + 1;
         let posted = self.sends.post_alone(&self.endpoint.machine.qp, header, data.view(&()));
         posted.map_err(|cause| self.post_failed(cause)).ok()?;
+        self.follow_send(data);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn follow_send(&mut self, data: Span) {
         self.count_sent(1, data.len());
         // The next message can then carry the freed buffers' credits, which spares a frame.
         self.use_idle_time();
-        Some(())
     }
 
     /// The next completion is a message that fits, and nothing waits before it. It goes from its buffer

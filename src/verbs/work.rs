@@ -179,6 +179,7 @@ impl SendChain {
     }
 
     /// Appends an inline send of `header` and then `payload`, which must stay alive until the chain is posted.
+    #[inline(always)]
     pub fn push_frame(&mut self, id: u64, header: [u8; 8], payload: &[u8], flags: u32) {
         self.append(id, Operation::Send, flags, |gather, joined| {
             if payload.len() <= Joined::ROOM {
