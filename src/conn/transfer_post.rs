@@ -13,6 +13,8 @@ use crate::verbs::Operation;
 /// Up to these sizes, a write goes inline and a read comes through a cell, without a look for a region.
 const SMALL_WRITE: usize = 256;
 const CELL: usize = 64;
+/// Where a probe is timed by our clock, only completions show that the transfer before it still moves.
+const SIGN_OF_LIFE: u32 = 1 << 20;
 
 impl Session {
     /// Whether it is one request, inline or through a cell, that takes no credit.
@@ -158,8 +160,11 @@ impl Session {
         lkey: Option<u32>,
         posted: &mut usize,
     ) -> Result<bool> {
-        let longest =
-            if lkey.is_some() { self.endpoint.machine.port.max_request } else { self.endpoint.payload };
+        let longest = match (lkey, self.endpoint.machine.port.max_request) {
+            (None, _) => self.endpoint.payload,
+            (_, most) if self.needs_receipts() => most.min(SIGN_OF_LIFE),
+            (_, most) => most,
+        };
         loop {
             let piece = span.part(*posted, (longest as usize).min(span.len() - *posted));
             let is_last = *posted + piece.len() == span.len();

@@ -1,10 +1,10 @@
 // On iWARP a server may speak first and reads work; what the fabric lacks is refused by name.
-#include "harness.h"
+#include "serving.h"
 
 static void server(side *self) {
     rdk_conn *conn = join(self);
     rdk_region *region;
-    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), MIB, RDK_REMOTE_READ | RDK_REMOTE_WRITE, &region));
+    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), 4 * MIB, RDK_REMOTE_READ | RDK_REMOTE_WRITE, &region));
     fill_pattern(rdk_region_data(region), MIB, 1);
     rdk_remote remote = rdk_region_remote(region);
     CHECK_OK(rdk_send(conn, &remote, sizeof remote, PATIENCE));
@@ -27,8 +27,11 @@ static void client(side *self) {
     }
     // The destination is a region that peers may not write.
     rdk_region *region;
-    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), MIB, 0, &region));
-    CHECK_OK(rdk_read(conn, rdk_region_data(region), MIB, &remote, 0, PATIENCE));
+    CHECK_OK(rdk_region_alloc(rdk_conn_domain(conn), 4 * MIB, 0, &region));
+    // A long transfer goes in pieces, whose completions tell the keepalive that the peer lives.
+    uint64_t before = counters_of(conn).work_requests;
+    CHECK_OK(rdk_read(conn, rdk_region_data(region), 4 * MIB, &remote, 0, PATIENCE));
+    CHECK(counters_of(conn).work_requests - before >= 4);
     CHECK_PATTERN(rdk_region_data(region), MIB, 1);
     rdk_region_close(region);
     rdk_op notify = {.kind = RDK_OP_WRITE_IMMEDIATE, .remote = &remote};
