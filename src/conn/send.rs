@@ -73,10 +73,10 @@ impl Session {
     /// Whether the program's work may be posted. Until the handshake is over, it waits.
     #[inline(always)]
     pub(super) fn check_sendable(&self) -> Result<bool> {
+        ensure!(self.sending.is_possible, NotSupported, "XRC is one-way: the acceptor only receives");
         if self.end.is_some() || self.stage == Stage::Closing {
             return Err(self.is_established().err().unwrap_or_else(|| self.ended()));
         }
-        ensure!(self.sending.is_possible, NotSupported, "XRC is one-way: the acceptor only receives");
         Ok(self.stage == Stage::Open)
     }
 

@@ -65,6 +65,7 @@ static void server(side *self) {
         for (int i = 0; i < MESSAGES; i++)
             RECV_PATTERN(conns[c], i * 50, seed + i);
         CHECK_EQ(rdk_peek(conns[c], PATIENCE), RDK_ECLOSED);
+        CHECK_FAILS(rdk_send(conns[c], "x", 1, PATIENCE), RDK_ENOTSUP, "XRC");
         CHECK_OK(rdk_close(conns[c]));
     }
     rdk_srq_close(self->options.srq);
