@@ -114,7 +114,7 @@ pub fn source_towards(peer: IpAddr) -> Option<IpAddr> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ErrorKind;
+    use crate::error::ErrorKind;
 
     #[test]
     fn takes_addresses_as_people_type_them() {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::{fmt, io};
 
+use rustix::process::{Resource, getrlimit};
+
 /// What every fallible call returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -127,6 +129,22 @@ impl<T, E: Into<Error>> During<T> for Result<T, E> {
     fn during(self, step: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| cause.into().during(step))
     }
+}
+
+/// Explains a failure to create something that a NIC pins in memory.
+pub(crate) fn pinning_error(cause: io::Error, what: &str, bytes: Option<usize>) -> Error {
+    let need = bytes.map(|bytes| format!(" of {} KiB", bytes.div_ceil(1024))).unwrap_or_default();
+    let cause = match (cause.raw_os_error(), getrlimit(Resource::Memlock).current) {
+        // The kernel answers EPERM when the limit is zero.
+        (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => error!(
+            NoMemory,
+            "{cause}; the locked-memory limit is {} KiB in all. Raise it with `ulimit -l unlimited` in a shell, \
+             `--ulimit memlock=-1` for Docker, or `LimitMEMLOCK=infinity` for systemd",
+            limit / 1024
+        ),
+        _ => cause.into(),
+    };
+    cause.during(format_args!("creating {what}{need}"))
 }
 
 /// Builds an [`Error`] from a kind's name and format arguments.

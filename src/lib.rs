@@ -43,19 +43,20 @@ mod poller;
 mod qp;
 mod setup;
 mod srq;
+pub mod survey;
 #[allow(unsafe_code)]
 mod verbs;
 mod wait;
 
 pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
-pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices, survey};
-pub use crate::domain::Domain;
+pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
+pub use crate::domain::{Domain, Local, Region};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::logging::install as log_to_stderr;
-pub use crate::memory::{Access, Local, Region, Remote};
+pub use crate::memory::{Access, Remote};
 pub use crate::options::{Options, Setup};
-pub use crate::poller::{Events, Pollable, Poller};
+pub use crate::poller::{Pollable, Poller};
 pub use crate::qp::{QpAddress, QpState};
 pub use crate::setup::{Listener, QueuePair, Request, Side, exchange};
 pub use crate::srq::Srq;
-pub use crate::wait::Timeout;
+pub use crate::wait::{Events, Timeout};

@@ -1,6 +1,8 @@
 //! A logger for programs that have no Rust logger of their own: stderr, or a handler.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once, PoisonError, RwLock};
 
@@ -67,5 +69,21 @@ pub fn announce(text: &str) {
 }
 
 fn to_stderr(text: &str) {
-    crate::capi::without_sigpipe(|| std::io::stderr().write_all(format!("rdmakit: {text}\n").as_bytes()));
+    without_sigpipe(|| io::stderr().write_all(format!("rdmakit: {text}\n").as_bytes()));
+}
+
+/// Runs a write that must not raise SIGPIPE, which C programs do not ignore by default.
+#[allow(unsafe_code)]
+fn without_sigpipe(write: impl FnOnce() -> io::Result<()>) {
+    let (mut pipe, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read, and the thread's mask is put back.
+    unsafe {
+        libc::sigemptyset(pipe.as_mut_ptr());
+        libc::sigaddset(pipe.as_mut_ptr(), libc::SIGPIPE);
+        libc::pthread_sigmask(libc::SIG_BLOCK, pipe.as_ptr(), before.as_mut_ptr());
+        if write().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+            libc::sigtimedwait(pipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+    }
 }

@@ -4,12 +4,13 @@ use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::address::host_address;
 use crate::device::{GidChoice, Mtu, Port, Selector};
-use crate::domain::DomainCore;
+use crate::domain::{Domain, DomainCore};
 use crate::error::{Result, ensure};
 use crate::message::Header;
-use crate::srq::SharedQueue;
-use crate::{Domain, Srq, Timeout};
+use crate::srq::{SharedQueue, Srq};
+use crate::wait::Timeout;
 
 /// How two ends find each other. Both must use the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,6 +107,24 @@ impl Default for Options {
     }
 }
 
+// Options can name a domain and a shared receive queue, so these two constructors sit above both.
+impl Domain {
+    /// Opens a domain on the device that the options name, else on the one that reaches `host`.
+    pub fn open(host: Option<&str>, options: &Options) -> Result<Self> {
+        let settings = Settings::new(options)?;
+        let host = host.map(host_address).transpose()?.flatten();
+        DomainCore::new(settings.selector.port_towards(host)?, host).map(Self::from_core)
+    }
+}
+
+impl Srq {
+    /// Creates one in `domain`, from the options' `recv_depth`, `buffer_size` and `xrc`.
+    pub fn new(domain: &Domain, options: &Options) -> Result<Self> {
+        const DEFAULT_DEPTH: u32 = 256;
+        Settings::new(options)?.shared_queue(domain.core()?, DEFAULT_DEPTH).map(Self::from_queue)
+    }
+}
+
 /// Options that have passed their checks, with what they imply filled in.
 pub(crate) struct Settings {
     options: Options,
@@ -156,6 +175,11 @@ impl Settings {
     /// The domain for a connection through `port`: the shared one, or one of its own.
     pub fn domain_on(&self, port: &Port) -> Result<Arc<DomainCore>> {
         self.domain.clone().map_or_else(|| DomainCore::new(port.clone(), None), Ok)
+    }
+
+    /// A new shared receive queue with these settings.
+    pub fn shared_queue(&self, domain: &Arc<DomainCore>, default_depth: u32) -> Result<Arc<SharedQueue>> {
+        SharedQueue::new(domain.clone(), self.recv_depth.unwrap_or(default_depth), self.buffer_size, self.xrc)
     }
 
     /// How long the device retransmits. With the silence before a probe, it stays within the keepalive.

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
 use super::errors::{RDK_FOREVER, record};
 use crate::Timeout;
@@ -188,20 +188,5 @@ pub fn timeout(milliseconds: c_int) -> Result<Timeout> {
         RDK_FOREVER => Ok(Timeout::Forever),
         0.. => Ok(Duration::from_millis(milliseconds as u64).into()),
         _ => bail!(Invalid, "timeout_ms is {milliseconds}; it must be RDK_FOREVER, 0 or more"),
-    }
-}
-
-/// Runs a write that must not raise SIGPIPE, which C programs do not ignore by default.
-pub fn without_sigpipe(write: impl FnOnce() -> io::Result<()>) {
-    let (mut pipe, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read, and the thread's mask is put back.
-    unsafe {
-        libc::sigemptyset(pipe.as_mut_ptr());
-        libc::sigaddset(pipe.as_mut_ptr(), libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, pipe.as_ptr(), before.as_mut_ptr());
-        if write().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
-            libc::sigtimedwait(pipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
     }
 }

@@ -29,5 +29,3 @@ mod queue_pairs;
 mod devices;
 
 mod insight;
-
-pub(crate) use ffi::without_sigpipe;

@@ -3,16 +3,20 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use super::express::Express;
 use super::send::Writer;
 use super::transfer::Started;
-use super::{Core, Op, Outcome, Phase, Session};
+use super::{Connected, Core, Dial, Op, Outcome, Phase, Session};
+use crate::domain::Domain;
+use crate::domain::Local;
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::memory::{Local, Remote, Span};
+use crate::memory::{Remote, Span};
 use crate::message::Reader;
+use crate::options::Settings;
 use crate::verbs::{Pass, ThisProcess};
-use crate::{Domain, Timeout, wait};
+use crate::wait::{self, Attempt, Effort, Member, Signal, Timeout};
 
 pub(super) const NOT_ESTABLISHED: &str = "the connection is not established yet";
 pub(super) const NO_MESSAGE: &str = "no whole message arrived in time";
@@ -29,18 +33,44 @@ pub struct Conn {
 }
 
 impl Conn {
-    pub(crate) fn new(core: Arc<Core>) -> Self {
+    fn from_core(core: Arc<Core>) -> Self {
         let core = ThisProcess::new(core);
         Self { pass: core.pass(), core }
     }
 
-    pub(crate) fn live(session: Box<Session>) -> Self {
-        let (signal, settings) = (session.signal().clone(), session.endpoint.settings.clone());
-        Self::new(Core::new(signal, &settings, Phase::Live(session)))
+    /// Starts the handshake on a connected queue pair.
+    pub(crate) fn new(connected: Connected) -> Self {
+        let (signal, settings) =
+            (connected.endpoint.alerts.signal.clone(), connected.endpoint.settings.clone());
+        Self::from_core(Core::new(signal, &settings, Phase::Live(Session::new(connected))))
+    }
+
+    /// Places the first call of a connect. A failure is kept for whoever asks next.
+    pub(crate) fn dialing(signal: Arc<Signal>, settings: &Settings, dial: Box<dyn Dial>) -> Self {
+        let conn = Self::from_core(Core::new(signal, settings, Phase::Dialing(dial)));
+        let _ = conn.try_handshake(Effort::Timers(Instant::now()));
+        conn
+    }
+
+    pub(crate) fn try_handshake(&self, effort: Effort) -> Result<Attempt<()>> {
+        self.core()?.greet(effort)
+    }
+
+    /// Waits for the handshake of a connection that the program does not have yet.
+    pub(crate) fn finish_handshake(&self) -> Result<()> {
+        self.core()?.finish_handshake()
+    }
+
+    pub(crate) fn signal(&self) -> Result<&Arc<Signal>> {
+        Ok(&self.core()?.signal)
+    }
+
+    pub(crate) fn as_member(&self) -> Result<Arc<dyn Member>> {
+        Ok(self.core()?.clone())
     }
 
     #[inline]
-    pub(crate) fn core(&self) -> Result<&Arc<Core>> {
+    pub(super) fn core(&self) -> Result<&Arc<Core>> {
         self.core.get()
     }
 

@@ -6,20 +6,19 @@ use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
 
+use super::Dial;
 use super::api::NOT_ESTABLISHED;
 use super::express::Gate;
 use super::lifecycle::LINGER;
 use super::session::{Session, Stage};
-use crate::Domain;
+use crate::domain::Domain;
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::options::Settings;
-use crate::poller::{Events, Member};
-use crate::setup::Dialer;
-use crate::wait::{self, Attempt, Effort, Signal, Timeout};
+use crate::wait::{self, Attempt, Effort, Events, Member, Signal, Timeout};
 use biased_lock::{Mutex, MutexGuard};
 
 pub enum Phase {
-    Dialing(Box<Dialer<Box<Session>>>),
+    Dialing(Box<dyn Dial>),
     Live(Box<Session>),
     /// It never connected, or it is closed.
     Over(Box<Error>),
@@ -214,8 +213,9 @@ impl Phase {
             Self::Over(cause) => return Err(Error::clone(cause)),
         };
         match dialer.advance(effort.now().unwrap_or_else(Instant::now)) {
-            Ok(Attempt::Done(mut session)) => {
-                session.greet_by(dialer.deadline);
+            Ok(Attempt::Done(connected)) => {
+                let mut session = Session::new(connected);
+                session.greet_by(dialer.deadline());
                 *self = Self::Live(session);
             }
             Ok(Attempt::Busy) => {}

@@ -1,10 +1,10 @@
 //! The exchange of hellos that opens a session.
 
+use super::Link;
 use super::session::{Session, Stage};
 use crate::error::{Result, error};
 use crate::message::{Greeting, Kind};
 use crate::qp::{Path, QpState, Receives};
-use crate::setup::Link;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 

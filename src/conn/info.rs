@@ -5,23 +5,6 @@ use std::net::{Ipv6Addr, SocketAddr};
 use super::Conn;
 use crate::error::Result;
 
-/// The addresses of a connection.
-pub struct Ends {
-    pub address: Option<SocketAddr>,
-    pub gid: Ipv6Addr,
-    pub own_gid: Ipv6Addr,
-}
-
-/// The other end, as the setup knows it.
-pub struct Peer {
-    pub ends: Ends,
-    /// Whether it called us, rather than we it or each the other.
-    pub is_connector: bool,
-    pub private_data: Vec<u8>,
-    /// Where an XRC sender's messages go.
-    pub srq_number: u32,
-}
-
 /// The choices that a connection ended up with.
 #[derive(Clone, Debug)]
 pub struct ConnInfo {

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use rdma_sys::ibv_wc_status;
 
+use super::Link;
 use super::closing::Receipts;
 use super::session::{Session, Stage};
 use crate::error::{Error, ErrorKind, error};
 use crate::memory::Claim;
 use crate::options::Settings;
-use crate::qp::{QpState, halt};
-use crate::setup::Link;
+use crate::qp::QpState;
 use crate::verbs::Status;
 use crate::wait::earliest;
 
@@ -216,7 +216,7 @@ impl Session {
             return;
         }
         self.ending.halted = Some(Instant::now());
-        halt(&self.endpoint.machine.qp);
+        self.endpoint.machine.qp.halt();
         while self.take_completions(false) {}
         if !self.framed && self.inbox.has_message() && self.stage == Stage::Greeting {
             self.stage = Stage::Open;

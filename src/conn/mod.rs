@@ -2,11 +2,13 @@
 
 mod api;
 mod closing;
+mod connected;
 mod core;
 mod express;
 mod handshake;
 mod info;
 mod lifecycle;
+mod link;
 mod recv;
 mod send;
 mod send_packed;
@@ -19,9 +21,10 @@ mod work;
 mod zero_copy;
 
 pub use self::api::Conn;
-pub(crate) use self::core::{Core, Phase};
+pub(crate) use self::connected::{Connected, Dial, Ends, Peer};
+use self::core::{Core, Phase};
 pub use self::info::{ConnInfo, Counters};
-pub(crate) use self::info::{Ends, Peer};
-pub(crate) use self::session::Session;
+pub(crate) use self::link::Link;
+use self::session::Session;
 pub use self::work::{Op, Outcome};
 pub use self::zero_copy::{Loan, Reservation};

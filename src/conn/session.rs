@@ -7,17 +7,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::Link;
 use super::express::Gate;
 use super::lifecycle::{Ending, Timers};
 use super::send::Sending;
 use super::send_queue::SendQueue;
 use super::transfer::Transfers;
-use super::{Counters, Peer};
+use super::{Connected, Counters, Peer};
 use crate::error::{During, Error, Result, ensure, error};
 use crate::memory::Received;
 use crate::message::{Credits, Greeting, Header, Inbox, Kind};
 use crate::qp::{Endpoint, Receives};
-use crate::setup::Link;
 use crate::srq::Arrival;
 use crate::verbs::{Completion, Completions, RecvChain};
 use crate::wait::{Attempt, Effort, Signal};
@@ -64,7 +64,7 @@ pub struct Session {
 
 impl Session {
     /// Starts on a queue pair in RTS.
-    pub fn new(endpoint: Endpoint, link: Link, peer: Peer) -> Box<Self> {
+    pub fn new(Connected { endpoint, link, peer }: Connected) -> Box<Self> {
         let settings = &endpoint.settings;
         let sends = SendQueue::new(&endpoint, peer.srq_number);
         let mut session = Box::new(Self {

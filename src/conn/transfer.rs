@@ -11,8 +11,9 @@ use once_cell::unsync::OnceCell;
 use super::express::Gate;
 use super::session::Session;
 use super::work::{Op, Outcome};
+use crate::domain::Local;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::memory::{Local, Registered};
+use crate::memory::Registered;
 use crate::verbs::{Operation, Upcoming};
 
 pub const WORD: usize = size_of::<u64>();

@@ -1,7 +1,8 @@
 //! Work that a program posts, and what comes of it.
 
+use crate::domain::Local;
 use crate::error::Result;
-use crate::memory::{Local, Remote};
+use crate::memory::Remote;
 
 /// One operation for [`Conn::post`](crate::Conn::post).
 #[derive(Clone)]

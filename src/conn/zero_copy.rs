@@ -4,9 +4,9 @@ use std::ops::{Deref, DerefMut};
 
 use super::Conn;
 use super::api::NO_MESSAGE;
-use crate::Timeout;
 use crate::error::{Result, ensure};
 use crate::memory::Span;
+use crate::wait::Timeout;
 
 /// Received messages, in place. Dropping the loan gives their buffers back.
 pub struct Loan<'a> {

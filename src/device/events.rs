@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use rustix::event::epoll::EventFlags;
 
 use crate::error::Result;
 use crate::verbs::{AsyncEvent, CompletionChannel, Context, ObjectKey};
-use crate::wait::{Hub, Source, Watch};
+use crate::wait::{Hub, Signal, Source, Watch};
 
 #[derive(Clone, Copy)]
 pub enum Event {
@@ -137,4 +139,29 @@ impl Source for Reader<Context> {
 
 fn deliver(sinks: impl IntoIterator<Item = Weak<dyn Sink>>, event: Event) {
     sinks.into_iter().filter_map(|sink| sink.upgrade()).for_each(|sink| sink.event(event));
+}
+
+/// What the device has said about a queue pair outside its completion queue.
+pub struct Alerts {
+    pub signal: Arc<Signal>,
+    pub broken: OnceCell<&'static str>,
+    /// The queue pair has stopped taking buffers from its SRQ.
+    pub drained: AtomicBool,
+}
+
+impl Alerts {
+    pub fn new(signal: &Arc<Signal>) -> Arc<Self> {
+        Arc::new(Self { signal: signal.clone(), broken: OnceCell::new(), drained: false.into() })
+    }
+}
+
+impl Sink for Alerts {
+    fn event(&self, event: Event) {
+        match event {
+            Event::Completion => {}
+            Event::Broken(reason) => drop(self.broken.set(reason)),
+            Event::Drained(_) => self.drained.store(true, Ordering::SeqCst),
+        }
+        self.signal.notify();
+    }
 }

@@ -90,7 +90,7 @@ pub fn devices(device: Option<&str>) -> Result<Vec<DeviceInfo>> {
     Selector::new(device)?.devices()?.iter().map(|device| describe(device).during(&device.name)).collect()
 }
 
-pub(super) fn describe(device: &std::sync::Arc<Device>) -> Result<DeviceInfo> {
+pub fn describe(device: &std::sync::Arc<Device>) -> Result<DeviceInfo> {
     let limits = &device.limits;
     let ports = (1..=limits.phys_port_cnt).map(|number| {
         let port = Port::query(device, number)?;

@@ -6,7 +6,6 @@ mod events;
 mod info;
 mod port;
 mod quirks;
-pub mod survey;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -15,10 +14,10 @@ use parking_lot::Mutex;
 use rdma_sys::{ibv_atomic_cap, ibv_device_attr, ibv_device_cap_flags};
 
 pub use self::choice::Selector;
-pub use self::events::{Event, Events, Route, Sink};
-pub use self::info::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
+pub use self::events::{Alerts, Event, Events, Route, Sink};
+pub use self::info::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, describe, devices};
 pub use self::port::{GidChoice, Mtu, Port};
-use crate::error::{During, Result, ensure};
+use crate::error::{During, Result, ensure, pinning_error};
 use crate::verbs::{CompletionChannel, Context, Cq, PerProcess, Provider};
 
 /// An open device. A process opens each once and keeps it, so all its queues share one channel.
@@ -60,8 +59,7 @@ impl Device {
     }
 
     pub fn create_cq(&self, entries: u32) -> Result<Arc<Cq>> {
-        Cq::new(&self.channel, entries)
-            .map_err(|cause| crate::memory::pinning_error(cause, "a completion queue", None))
+        Cq::new(&self.channel, entries).map_err(|cause| pinning_error(cause, "a completion queue", None))
     }
 
     pub fn has_atomics(&self) -> bool {

@@ -3,16 +3,15 @@
 mod budget;
 mod index;
 mod pool;
-mod region;
 mod registered;
 mod remote;
 mod slots;
 mod span;
 
 pub use budget::Claim;
+pub use index::{Key, RangeIndex};
 pub use pool::{Buffer, Pool};
-pub use region::{Local, Region, RegionTable};
-pub use registered::{Registered, pinning_error};
+pub use registered::Registered;
 pub use remote::{Access, Remote};
 pub use slots::{Received, Slots};
 pub use span::Span;

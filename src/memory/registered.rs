@@ -5,10 +5,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use rdma_sys::ibv_access_flags;
-use rustix::process::{Resource, getrlimit};
 
 use super::{Access, Span};
-use crate::error::{During, Error, Result, bail, error};
+use crate::error::{During, Result, bail, pinning_error};
 use crate::verbs::{Mr, Pd, Provider};
 
 /// Registered memory. The registration ends before the memory is freed.
@@ -59,22 +58,6 @@ impl Registered {
             outcome => outcome.map_err(|cause| pinning_error(cause, "a memory region", Some(span.len()))),
         }
     }
-}
-
-/// Explains a failure to create something that a NIC pins in memory.
-pub fn pinning_error(cause: io::Error, what: &str, bytes: Option<usize>) -> Error {
-    let need = bytes.map(|bytes| format!(" of {} KiB", bytes.div_ceil(1024))).unwrap_or_default();
-    let cause = match (cause.raw_os_error(), getrlimit(Resource::Memlock).current) {
-        // The kernel answers EPERM when the limit is zero.
-        (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => error!(
-            NoMemory,
-            "{cause}; the locked-memory limit is {} KiB in all. Raise it with `ulimit -l unlimited` in a shell, \
-             `--ulimit memlock=-1` for Docker, or `LimitMEMLOCK=infinity` for systemd",
-            limit / 1024
-        ),
-        _ => cause.into(),
-    };
-    cause.during(format_args!("creating {what}{need}"))
 }
 
 struct Allocation {

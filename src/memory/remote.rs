@@ -103,7 +103,7 @@ impl Remote {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ErrorKind;
+    use crate::error::ErrorKind;
 
     #[test]
     fn its_bytes_are_fixed() {

@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::alarm::Alarm;
-use super::{Events, Member};
 use crate::error::{Result, error};
-use crate::wait::{Attempt, Effort, Signal};
+use crate::wait::{Attempt, Effort, Events, Member, Signal};
 
 pub struct Roster<T> {
     /// Ids are never reused, so a stale one in a list finds nothing here.

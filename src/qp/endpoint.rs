@@ -1,46 +1,19 @@
 //! A queue pair with its completion queue and receive buffers: one end of a connection to be.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use once_cell::sync::OnceCell;
-
 use super::{Machine, Path, QpAddress, QpState, check_routable};
-use crate::device::{Event, Gid, LinkLayer, Port, Route, Sink};
+use crate::device::{Alerts, Gid, LinkLayer, Port, Route};
 use crate::domain::DomainCore;
-use crate::error::{During, ErrorKind, Result};
-use crate::memory::{Slots, pinning_error};
+use crate::error::{During, ErrorKind, Result, pinning_error};
+use crate::memory::Slots;
 use crate::message::{Credits, Greeting, Header};
 use crate::options::Settings;
 use crate::srq::{Arrival, SharedQueue, Tenant};
 use crate::verbs::{Completions, Cq, Qp, QpKind, QpShape, RecvChain};
 use crate::wait::Signal;
-
-/// What the device has said about an endpoint outside its completion queue.
-pub struct Alerts {
-    pub signal: Arc<Signal>,
-    pub broken: OnceCell<&'static str>,
-    /// The queue pair has stopped taking buffers from its SRQ.
-    pub drained: AtomicBool,
-}
-
-impl Alerts {
-    pub fn new(signal: &Arc<Signal>) -> Arc<Self> {
-        Arc::new(Self { signal: signal.clone(), broken: OnceCell::new(), drained: false.into() })
-    }
-}
-
-impl Sink for Alerts {
-    fn event(&self, event: Event) {
-        match event {
-            Event::Completion => {}
-            Event::Broken(reason) => drop(self.broken.set(reason)),
-            Event::Drained(_) => self.drained.store(true, Ordering::SeqCst),
-        }
-        self.signal.notify();
-    }
-}
 
 /// Where an endpoint's messages arrive.
 pub enum Receives {
@@ -86,9 +59,7 @@ impl Endpoint {
         device.require(kind == QpKind::Reliable || device.has_xrc(), "XRC")?;
         let srq = match (kind, &settings.srq) {
             (QpKind::XrcSender, _) => None,
-            (QpKind::XrcReceiver, None) => {
-                Some(SharedQueue::new(domain.clone(), settings, Self::DEFAULT_WINDOW)?)
-            }
+            (QpKind::XrcReceiver, None) => Some(settings.shared_queue(&domain, Self::DEFAULT_WINDOW)?),
             (_, srq) => srq.clone(),
         };
         let header = if settings.plain { 0 } else { Header::LEN };
@@ -155,6 +126,11 @@ impl Endpoint {
             header,
             _routes: routes,
         })
+    }
+
+    /// The shared queue that its messages arrive on, if they do.
+    pub fn shared_queue(&self) -> Option<&SharedQueue> {
+        if let Receives::Shared(tenant) = &self.receives { Some(&tenant.queue) } else { None }
     }
 
     /// Takes one step of the state machine, and keeps the receive buffers in step with it.

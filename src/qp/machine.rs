@@ -174,14 +174,6 @@ impl Machine {
     }
 }
 
-/// Moves a queue pair to ERR, which any of its holders may do. One in RESET is still already.
-pub fn halt(qp: &Qp) {
-    let attributes = ibv_qp_attr { qp_state: QpState::Error.code(), ..Blank::blank() };
-    if let Err(cause) = qp.modify(attributes, Mask::IBV_QP_STATE) {
-        log::debug!("stopping queue pair {}: {cause}", qp.number);
-    }
-}
-
 /// Checks that queue pairs on this port can be connected without rdma_cm.
 pub fn check_routable(port: &Port) -> Result<()> {
     ensure!(

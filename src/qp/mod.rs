@@ -5,5 +5,5 @@ mod endpoint;
 mod machine;
 
 pub use address::{Path, QpAddress};
-pub use endpoint::{Alerts, Endpoint, Receives};
-pub use machine::{Machine, QpState, check_routable, halt};
+pub use endpoint::{Endpoint, Receives};
+pub use machine::{Machine, QpState, check_routable};

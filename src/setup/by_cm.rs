@@ -7,17 +7,16 @@ use std::time::Duration;
 use rdma_sys::ibv_qp_state;
 use rdma_sys::rdma_cm_event_type::*;
 
-use super::Link;
 use super::connect::{connector_endpoint, own_offer};
 use super::dialer::{Call, Progress};
 use super::offer::{Offer, Step, decode_refusal};
 use crate::address::canonical;
 use crate::cm;
-use crate::conn::{Ends, Session};
+use crate::conn::{Connected, Ends, Link};
 use crate::device::{GidChoice, LinkLayer, Port};
 use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
 use crate::options::Settings;
-use crate::qp::{Endpoint, Path, QpState, Receives, halt};
+use crate::qp::{Endpoint, Path, QpState};
 use crate::verbs::{CmEvent, CmId, CmOption, CmParams};
 use crate::wait::Signal;
 
@@ -67,7 +66,7 @@ pub(super) fn params(
     private_data: Vec<u8>,
     (reads_in, reads_out): (u8, u8),
 ) -> CmParams {
-    let srq = matches!(endpoint.receives, Receives::Shared(_));
+    let srq = endpoint.shared_queue().is_some();
     CmParams { private_data, reads_in, reads_out, qp_number: endpoint.machine.qp.number, srq }
 }
 
@@ -123,7 +122,7 @@ impl Drop for CmCall {
             self.endpoint.take_if(|endpoint| endpoint.machine.port.link == LinkLayer::Iwarp)
             && let Some(id) = self.id.take()
         {
-            halt(&endpoint.machine.qp);
+            endpoint.machine.qp.halt();
             id.drop_when_answered(endpoint);
         }
     }
@@ -172,7 +171,7 @@ impl CmCall {
         Ok(())
     }
 
-    fn finish(&mut self, id: cm::Id, reply: &CmEvent) -> Result<Box<Session>> {
+    fn finish(&mut self, id: cm::Id, reply: &CmEvent) -> Result<Connected> {
         let mut endpoint =
             self.endpoint.take().ok_or_else(|| error!(Internal, "a reply came before the request"))?;
         let offer = Offer::decode(&self.settings, Step::Accept, &reply.params.private_data)?;
@@ -182,12 +181,12 @@ impl CmCall {
             id.establish().map_err(answer_failed)?;
         }
         let peer = offer.into_peer(ends(&id), false);
-        Ok(Session::new(endpoint, Link::Cm(id), peer))
+        Ok(Connected { endpoint, link: Link::Cm(id), peer })
     }
 }
 
-impl Call<Box<Session>> for CmCall {
-    fn advance(&mut self) -> Result<Progress<Box<Session>>> {
+impl Call<Connected> for CmCall {
+    fn advance(&mut self) -> Result<Progress<Connected>> {
         let id = self.id.take().ok_or_else(|| error!(Internal, "a finished call was advanced"))?;
         while let Some((event, _)) = id.next_event() {
             let has_reason = event.params.private_data.iter().any(|&byte| byte != 0);

@@ -2,11 +2,10 @@
 
 use parking_lot::Mutex;
 
-use super::Link;
 use super::connect::port_for_exchange;
-use crate::Domain;
-use crate::conn::{Conn, Ends, Peer, Session};
+use crate::conn::{Conn, Connected, Ends, Link, Peer};
 use crate::device::Gid;
+use crate::domain::Domain;
 use crate::error::{Result, ensure, error};
 use crate::options::{Options, Settings};
 use crate::qp::{Endpoint, Path, QpAddress, QpState};
@@ -113,8 +112,8 @@ impl QueuePair {
             unconnected.state.lock().take().ok_or_else(|| error!(Internal, "connected twice"))?;
         let ends = Ends { address: None, gid: peer.gid.into(), own_gid: unconnected.gid.address };
         let peer = Peer { ends, is_connector: false, private_data: Vec::new(), srq_number: 0 };
-        let conn = Conn::live(Session::new(endpoint, Link::Manual, peer));
-        conn.core()?.finish_handshake()?;
+        let conn = Conn::new(Connected { endpoint, link: Link::Manual, peer });
+        conn.finish_handshake()?;
         Ok(conn)
     }
 }

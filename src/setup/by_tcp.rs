@@ -6,12 +6,11 @@ use std::sync::{Arc, Weak};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::Link;
 use super::connect::{connector_endpoint, own_offer, port_for_exchange};
 use super::dialer::{Call, Progress};
 use super::offer::{ACCEPT_ROOM, Offer, Step, decode_refusal};
 use super::records::Swap;
-use crate::conn::{Ends, Session};
+use crate::conn::{Connected, Ends, Link};
 use crate::device::{Gid, Port};
 use crate::error::{Result, ensure, error};
 use crate::message::{MAGIC, VERSION, check_version};
@@ -97,8 +96,8 @@ impl TcpCall {
     }
 }
 
-impl Call<Box<Session>> for TcpCall {
-    fn advance(&mut self) -> Result<Progress<Box<Session>>> {
+impl Call<Connected> for TcpCall {
+    fn advance(&mut self) -> Result<Progress<Connected>> {
         let finished = || error!(Internal, "a finished call was advanced");
         self.parts.as_mut().ok_or_else(finished)?.1.call()?.then(|()| {
             let (mut endpoint, mut swap) = self.parts.take().ok_or_else(finished)?;
@@ -106,7 +105,7 @@ impl Call<Box<Session>> for TcpCall {
             endpoint.connect(endpoint.path_between(&self.address, self.gid, &peer)?)?;
             swap.send_now(&[1])?;
             let ends = Ends { address: Some(swap.peer), gid: peer.gid.into(), own_gid: self.gid.address };
-            Ok(Session::new(endpoint, Link::Tcp(swap.socket), offer.into_peer(ends, false)))
+            Ok(Connected { endpoint, link: Link::Tcp(swap.socket), peer: offer.into_peer(ends, false) })
         })
     }
 }

@@ -9,20 +9,20 @@ use super::by_tcp::TcpCall;
 use super::dialer::Dialer;
 use super::offer::{Offer, Step};
 use crate::address::Address;
-use crate::conn::{Conn, Core, Phase};
+use crate::conn::{Conn, Connected, Dial};
 use crate::device::Port;
 use crate::error::{During, ErrorKind, Result};
 use crate::options::{Options, Settings, Setup};
-use crate::qp::{Endpoint, Receives, check_routable};
+use crate::qp::{Endpoint, check_routable};
 use crate::verbs::QpKind;
-use crate::wait::{Effort, Signal};
+use crate::wait::{Attempt, Signal};
 
 impl Conn {
     /// Connects to `"host:port"` or `"[IPv6]:port"`. While nothing listens there, it tries again
     /// until the connect timeout. A framed connection has carried a message each way by the time it returns.
     pub fn connect(address: &str, options: &Options) -> Result<Self> {
         let conn = Self::start_connect(address, options)?;
-        conn.core()?.finish_handshake()?;
+        conn.finish_handshake()?;
         Ok(conn)
     }
 
@@ -42,10 +42,17 @@ impl Conn {
                 Setup::Tcp => Ok(Box::new(TcpCall::start(&settings, &signal, peer)?)),
             }
         });
-        let core = Core::new(signal, &settings, Phase::Dialing(Box::new(dialer)));
-        // Places the first call. A failure is kept for whoever asks next.
-        let _ = core.greet(Effort::Timers(Instant::now()));
-        Ok(Self::new(core))
+        Ok(Self::dialing(signal, &settings, Box::new(dialer)))
+    }
+}
+
+impl Dial for Dialer<Connected> {
+    fn advance(&mut self, now: Instant) -> Result<Attempt<Connected>> {
+        Dialer::advance(self, now)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.deadline
     }
 }
 
@@ -85,10 +92,8 @@ pub fn connector_endpoint(settings: &Arc<Settings>, port: Port, signal: &Arc<Sig
 }
 
 pub fn own_offer(endpoint: &Endpoint, private_data: &[u8]) -> Result<Offer> {
-    let srq_number = match &endpoint.receives {
-        Receives::Shared(tenant) if tenant.queue.xrc => {
-            tenant.queue.srq.number().during("asking for the SRQ's number")?
-        }
+    let srq_number = match endpoint.shared_queue() {
+        Some(queue) if queue.xrc => queue.srq.number().during("asking for the SRQ's number")?,
         _ => 0,
     };
     Ok(Offer {

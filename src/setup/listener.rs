@@ -15,13 +15,11 @@ use super::records::Gate;
 use super::request::{Caller, Request};
 use crate::address::Address;
 use crate::conn::Conn;
-use crate::device::{Device, Port, Route};
+use crate::device::{Alerts, Device, Port, Route};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::options::{Options, Settings, Setup};
-use crate::poller::{Events, Member};
-use crate::qp::Alerts;
 use crate::verbs::ThisProcess;
-use crate::wait::{self, Attempt, Effort, Signal, Timeout, earliest};
+use crate::wait::{self, Attempt, Effort, Events, Member, Signal, Timeout, earliest};
 
 /// Past this many handshakes, callers wait; and the oldest handshake is dropped once it is this old.
 const MOST_HANDSHAKES: usize = 128;
@@ -114,7 +112,7 @@ impl Listener {
                 let Some(request) = request else { return Ok(Attempt::Idle(earliest(timer, state.timer()))) };
                 if let Some(conn) = unless_callers_fault(request.start_accept(None))? {
                     let listener = core.signal.clone();
-                    conn.core()?.signal.forward(move || listener.notify())?;
+                    conn.signal()?.forward(move || listener.notify())?;
                     state.handshakes.push_back((conn, now));
                 }
             }
@@ -227,7 +225,7 @@ impl State {
             && let Some((conn, since)) = self.handshakes.get(index)
         {
             let eviction = (index == 0 && self.is_full()).then(|| *since + PATIENCE_WHEN_FULL);
-            match conn.core().and_then(|core| core.greet(Effort::BeforeSleep(now))) {
+            match conn.try_handshake(Effort::BeforeSleep(now)) {
                 Ok(Attempt::Busy) => {}
                 Ok(Attempt::Idle(next)) if eviction.is_none_or(|eviction| now < eviction) => {
                     timer = earliest(earliest(timer, next), eviction);

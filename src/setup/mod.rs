@@ -7,15 +7,12 @@ mod cm_gate;
 mod connect;
 mod dialer;
 mod exchange;
-mod link;
 mod listener;
 mod offer;
 mod records;
 mod request;
 
 pub use by_hand::QueuePair;
-pub use dialer::Dialer;
 pub use exchange::{Side, exchange};
-pub use link::Link;
 pub use listener::Listener;
 pub use request::Request;

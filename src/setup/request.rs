@@ -6,14 +6,13 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::Link;
 use super::by_tcp::TcpRequest;
 use super::cm_gate::CmRequest;
 use super::connect::own_offer;
 use super::offer::{Offer, Step, encode_refusal};
-use crate::Domain;
-use crate::conn::{Conn, Ends, Session};
+use crate::conn::{Conn, Connected, Ends, Link};
 use crate::device::{LinkLayer, Port};
+use crate::domain::Domain;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::options::Settings;
 use crate::qp::Endpoint;
@@ -104,7 +103,7 @@ impl Request {
     /// Accepts, and waits for the handshake. `private_data` replaces the listener's.
     pub fn accept(self, private_data: Option<&[u8]>) -> Result<Conn> {
         let conn = self.start_accept(private_data)?;
-        conn.core()?.finish_handshake()?;
+        conn.finish_handshake()?;
         Ok(conn)
     }
 
@@ -127,7 +126,7 @@ impl Request {
             Caller::Cm(request) => Link::Cm(request.id),
             Caller::Tcp(request) => Link::Tcp(request.swap.socket),
         };
-        Ok(Conn::live(Session::new(endpoint, link, pending.offer.clone().into_peer(ends, true))))
+        Ok(Conn::new(Connected { endpoint, link, peer: pending.offer.clone().into_peer(ends, true) }))
     }
 
     fn answer(&self, caller: &mut Caller, private_data: &[u8]) -> Result<(Endpoint, Ends)> {

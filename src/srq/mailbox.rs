@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::device::Alerts;
 use crate::error::{Error, Result, error};
 use crate::memory::Received;
-use crate::qp::{Alerts, halt};
 use crate::verbs::{Qp, Status};
 
 /// What a receive completion brought.
@@ -78,7 +78,7 @@ impl Mailbox {
     #[cold]
     fn stop(&mut self, cause: Error) {
         self.overflow = Some(cause);
-        halt(&self.qp);
+        self.qp.halt();
         self.alerts.signal.notify();
     }
 }

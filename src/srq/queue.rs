@@ -9,13 +9,11 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::mailbox::{Arrival, Mailbox};
-use crate::device::{Event, Route, Sink};
+use crate::device::{Alerts, Event, Route, Sink};
 use crate::domain::DomainCore;
-use crate::error::{During, Error, Result, ensure, error};
-use crate::memory::{Received, Slots, pinning_error};
+use crate::error::{During, Error, Result, ensure, error, pinning_error};
+use crate::memory::{Received, Slots};
 use crate::message::{Greeting, Header};
-use crate::options::Settings;
-use crate::qp::{Alerts, halt};
 use crate::verbs::{self, Completion, Completions, Qp, RecvChain};
 use crate::wait::{Hub, Source, Watch};
 use biased_lock::{Mutex, MutexGuard};
@@ -58,15 +56,15 @@ struct Retired {
 }
 
 impl SharedQueue {
-    pub fn new(domain: Arc<DomainCore>, settings: &Settings, default_depth: u32) -> Result<Arc<Self>> {
+    pub fn new(domain: Arc<DomainCore>, depth: u32, buffer_size: u32, xrc: bool) -> Result<Arc<Self>> {
         let (device, hub) = (domain.port.device.clone(), Hub::get()?);
         device.require(device.has_srq(), "shared receive queues")?;
-        device.require(!settings.xrc || device.has_xrc(), "XRC")?;
+        device.require(!xrc || device.has_xrc(), "XRC")?;
         let deepest = device.limits.max_srq_wr.min(device.limits.max_cqe) as u32;
-        let depth = settings.recv_depth.unwrap_or(default_depth).min(deepest);
-        let buffer_size = settings.buffer_size.max(Greeting::SMALLEST_FRAME);
+        let depth = depth.min(deepest);
+        let buffer_size = buffer_size.max(Greeting::SMALLEST_FRAME);
         let slots = Slots::new(&domain.pd, depth, Header::LEN, buffer_size as usize)?;
-        let srq = verbs::Srq::new(&domain.pd, device.create_cq(depth)?, depth, settings.xrc)
+        let srq = verbs::Srq::new(&domain.pd, device.create_cq(depth)?, depth, xrc)
             .map_err(|cause| pinning_error(cause, "a shared receive queue", None))?;
         let mut chain = slots.chain();
         chain.fill();
@@ -87,7 +85,7 @@ impl SharedQueue {
             _routes: [srq.key(), srq.cq.key()].map(|key| device.events.route(key, this.clone())),
             hub,
             this: this.clone(),
-            xrc: settings.xrc,
+            xrc,
             state,
             srq,
             slots,
@@ -322,7 +320,7 @@ impl Drop for Tenant {
         let Some(mailbox) = queue.state.lock().mailboxes.remove(&self.number) else { return };
         self.give_back(mailbox.arrivals.iter().filter_map(Arrival::slot), 0);
         let Mailbox { qp, alerts, .. } = mailbox;
-        halt(&qp);
+        qp.halt();
         let (key, undertaker) = (qp.key(), Arc::new(Undertaker(Arc::downgrade(queue))));
         let mut state = queue.state.lock();
         let route = queue.domain.port.device.events.route(key, Arc::<Undertaker>::downgrade(&undertaker));

@@ -86,6 +86,14 @@ impl Qp {
         })
     }
 
+    /// Moves it to ERR, which any of its holders may do. One in RESET is still already.
+    pub fn halt(&self) {
+        let attributes = ibv_qp_attr { qp_state: ibv_qp_state::IBV_QPS_ERR, ..Blank::blank() };
+        if let Err(cause) = self.modify(attributes, ibv_qp_attr_mask::IBV_QP_STATE) {
+            log::debug!("stopping queue pair {}: {cause}", self.number);
+        }
+    }
+
     pub fn state(&self) -> io::Result<ibv_qp_state::Type> {
         let (mut attributes, mut init) = (ibv_qp_attr::blank(), ibv_qp_init_attr::blank());
         let mask = ibv_qp_attr_mask::IBV_QP_STATE.0 as c_int;

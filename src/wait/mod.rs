@@ -2,10 +2,12 @@
 //! waiter has news.
 
 mod hub;
+mod member;
 mod pace;
 mod signal;
 mod sys;
 
 pub use hub::{Hub, Source, Watch};
+pub use member::{Events, Member};
 pub use pace::{Attempt, Effort, Timeout, earliest, express_tries, until};
 pub use signal::Signal;

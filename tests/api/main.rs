@@ -1,5 +1,6 @@
 //! The safe Rust API, on whichever device `RDMAKIT_DEVICE` or the machine gives.
 
+mod call_orders;
 mod connecting;
 mod messages;
 mod pair;

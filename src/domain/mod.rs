@@ -1,16 +1,17 @@
 //! One device and one protection domain.
 
+#[allow(unsafe_code)]
+mod region;
+
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::Options;
-use crate::address::host_address;
+pub use self::region::{Local, Region, RegionTable};
 use crate::device::Port;
 use crate::error::{During, Result, ensure};
-use crate::memory::{Pool, RegionTable};
-use crate::options::Settings;
+use crate::memory::Pool;
 use crate::verbs::{Pd, Provider, ThisProcess};
 
 /// Where regions live. Every peer connected in a domain can reach every region in it, within the
@@ -19,13 +20,6 @@ use crate::verbs::{Pd, Provider, ThisProcess};
 pub struct Domain(ThisProcess<Arc<DomainCore>>);
 
 impl Domain {
-    /// Opens a domain on the device that the options name, else on the one that reaches `host`.
-    pub fn open(host: Option<&str>, options: &Options) -> Result<Self> {
-        let settings = Settings::new(options)?;
-        let host = host.map(host_address).transpose()?.flatten();
-        DomainCore::towards(&settings, host).map(Self::from_core)
-    }
-
     /// The name of its device.
     pub fn device(&self) -> Result<&str> {
         Ok(&self.core()?.port.device.name)
@@ -60,10 +54,6 @@ impl DomainCore {
     pub fn new(port: Port, host: Option<IpAddr>) -> Result<Arc<Self>> {
         let pd = Pd::new(&port.device.context).during("creating a protection domain")?;
         Ok(Arc::new(Self { pd, port, host, regions: RegionTable::default(), pools: Mutex::default() }))
-    }
-
-    pub fn towards(settings: &Settings, host: Option<IpAddr>) -> Result<Arc<Self>> {
-        Self::new(settings.selector.port_towards(host)?, host)
     }
 
     /// The domain's pool of buffers of this size.

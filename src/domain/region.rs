@@ -3,11 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::index::{Key, RangeIndex};
-use super::{Access, Registered, Remote, Span};
-use crate::Domain;
-use crate::domain::DomainCore;
+use super::{Domain, DomainCore};
 use crate::error::{Result, ensure};
+use crate::memory::{Access, Key, RangeIndex, Registered, Remote, Span};
 use crate::verbs::ThisProcess;
 use biased_lock::Mutex;
 

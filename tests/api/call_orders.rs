@@ -4,12 +4,16 @@
 //! time: if a bounded number of calls does not finish the work, it is a deadlock.
 
 use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use rdmakit::{Access, Conn, ErrorKind, Listener, Loan, Op, Options, Outcome, Region, Remote, Timeout};
 
-use super::{FRAME, config, message};
-use crate::{Access, Conn, ErrorKind, Listener, Loan, Op, Options, Outcome, Region, Remote, Timeout};
-
+const FRAME: usize = 64;
 const LONGEST: usize = 700;
 const PATIENCE: Timeout = Timeout::After(std::time::Duration::from_secs(60));
+
+fn message(len: usize) -> Vec<u8> {
+    (0..len).map(|index| index as u8).collect()
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -36,7 +40,7 @@ struct End<'a> {
 }
 
 /// None if the call would block, or could never go at once.
-fn at_once<T>(outcome: crate::Result<T>) -> Option<T> {
+fn at_once<T>(outcome: rdmakit::Result<T>) -> Option<T> {
     outcome
         .inspect_err(|it| assert!(matches!(it.kind(), ErrorKind::TimedOut | ErrorKind::MessageSize), "{it}"))
         .ok()
@@ -45,7 +49,7 @@ fn at_once<T>(outcome: crate::Result<T>) -> Option<T> {
 impl<'a> End<'a> {
     fn new(conn: &'a Conn) -> Self {
         let mut source = conn.domain().unwrap().alloc(2 * LONGEST, Access::empty()).unwrap();
-        source.write_at(0, &message(0, 2 * LONGEST)).unwrap();
+        source.write_at(0, &message(2 * LONGEST)).unwrap();
         let (sent, received) = Default::default();
         Self { conn, source, loan: None, sent, received, pending: 0, notices_sent: 0, notices_received: 0 }
     }
@@ -58,7 +62,7 @@ impl<'a> End<'a> {
 
     fn step(&mut self, step: Step) {
         let (mut buffer, start) = ([0; LONGEST], self.sent.len() % LONGEST);
-        let next = |len: usize| message(0, start + len).split_off(start);
+        let next = |len: usize| message(start + len).split_off(start);
         match step {
             Step::Send(len) => {
                 self.sent.extend(at_once(self.conn.send(&next(len), Timeout::NOW)).map(|()| next(len)))
@@ -133,7 +137,7 @@ fn steps() -> impl Strategy<Value = Vec<(bool, Step)>> {
 }
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7471), failure_persistence: None, ..Config::default() })]
 
     /// The windows are mostly full both ways, and a loan may never end.
     #[test]

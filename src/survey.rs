@@ -3,11 +3,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::info::describe;
-use super::{Device, DeviceInfo, Gid, GidChoice, Mtu, Port, Selector};
-use crate::Options;
 use crate::address::host_address;
+use crate::device::{Device, DeviceInfo, Gid, GidChoice, Mtu, Port, Selector, describe};
 use crate::error::Result;
+use crate::options::Options;
 use crate::verbs::Provider;
 
 /// The devices that some options allow, usable or not, and the choice among them.

@@ -1,14 +1,12 @@
 //! Two ends of the framed wire, stepped by hand in seeded random orders.
 
-mod sessions;
-
 use std::collections::VecDeque;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 use crate::memory::Received;
 
 const FRAME: usize = Greeting::SMALLEST_FRAME as usize;
