@@ -6,73 +6,85 @@
 //! takes the bias away with `membarrier(2)`, which stands in for the fence that the owner left out.
 //!
 //! The bias must be earned anew after each loss, so threads that really share the lock get an ordinary
-//! mutex. The lock is not reentrant, and a panic does not poison it.
+//! mutex, as does a process that may not call `membarrier`. The lock is not reentrant, a panic does not poison
+//! it, and it has no pthread cancellation point.
 
+#[cfg(not(feature = "loom"))]
+mod fence;
+#[cfg(feature = "loom")]
+mod model;
+mod seat;
+#[cfg(not(feature = "loom"))]
 mod sys;
 
 use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{PoisonError, TryLockError};
+use std::{fmt, ptr};
 
-use sys::{AtomicPtr, AtomicUsize};
+pub use fence::{has_heavy_fence, heavy_fence, light_fence};
+#[cfg(feature = "loom")]
+use model::{fence, sys};
+use seat::{Seat, Seats, VACANT};
 
 /// A mutual exclusion lock, biased to the thread that uses it most.
 pub struct Mutex<T> {
-    /// The seat of the thread that has the bias, or `vacant`. Written only under `shared`.
-    bias: AtomicPtr<Seat>,
-    /// A seat that is no thread's, which spares the quick case a check for null.
-    vacant: Arc<Seat>,
+    /// The seat of the thread that has the bias or may still be inside by it. Otherwise `VACANT`, which spares
+    /// the quick case a check for null. Written only under `shared`.
+    bias: sys::AtomicPtr<Seat>,
     shared: sys::Mutex<History>,
     value: UnsafeCell<T>,
 }
 
-/// One thread's flag. Each has its own, because a thread may learn late that it has lost the bias, and must
-/// not then overwrite its successor's.
-struct Seat {
-    thread: usize,
-    /// The thread's number while it is outside the lock, and zero while it is inside. So one comparison
-    /// tells a thread that the seat is its own, and that it is not entering twice.
-    outside: AtomicUsize,
-}
-
-impl Seat {
-    #[inline(always)]
-    fn leave(&self) {
-        self.outside.store(self.thread, Release);
-    }
-}
-
-#[derive(Default)]
 struct History {
     last_thread: usize,
     streak: u32,
-    /// Kept until the lock is dropped, as a former owner may still be looking at its own.
-    seats: Vec<Arc<Seat>>,
+    seats: Seats,
 }
 
 // SAFETY: the lock gives one thread at a time access to the value.
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
+/// loom's atomics cannot be made in a constant.
+macro_rules! constructor {
+    ($($constness:ident)?) => {
+        /// An unlocked mutex. It allocates nothing until a thread earns the bias.
+        pub $($constness)? fn new(value: T) -> Self {
+            Self {
+                bias: sys::AtomicPtr::new(ptr::from_ref::<Seat>(&VACANT).cast_mut()),
+                shared: sys::Mutex::new(History { last_thread: 0, streak: 0, seats: Seats::new() }),
+                value: UnsafeCell::new(value),
+            }
+        }
+    };
+}
+
 impl<T> Mutex<T> {
-    /// An unlocked mutex.
-    pub fn new(value: T) -> Self {
-        let vacant = Arc::new(Seat { thread: 0, outside: AtomicUsize::new(0) });
-        let bias = AtomicPtr::new(Arc::as_ptr(&vacant).cast_mut());
-        Self { bias, vacant, shared: sys::Mutex::default(), value: UnsafeCell::new(value) }
-    }
+    #[cfg(not(feature = "loom"))]
+    constructor!(const);
+    #[cfg(feature = "loom")]
+    constructor!();
 
     /// Waits for the lock.
     #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        MutexGuard { lock: self, held: self.enter_biased().map_or_else(|| self.lock_shared(), Held::Biased) }
+        self.lock_if_biased().unwrap_or_else(|| MutexGuard { lock: self, held: self.lock_shared() })
+    }
+
+    /// Takes the lock unless a thread, which may be this one, holds it or is taking it. It never waits for that
+    /// thread, though it may cost a [`heavy_fence`].
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.lock_if_biased().or_else(|| Some(MutexGuard { lock: self, held: self.try_lock_shared()? }))
     }
 
     /// Takes the lock if this thread has the bias, which is all of [`Self::lock`]'s quick case.
     #[inline(always)]
     pub fn lock_if_biased(&self) -> Option<MutexGuard<'_, T>> {
-        Some(MutexGuard { lock: self, held: Held::Biased(self.enter_biased()?) })
+        let seat = self.seat();
+        seat.enter().then(|| MutexGuard { lock: self, held: Held::Biased(seat) })
     }
 
     /// The value, which an exclusive borrow needs no lock to reach.
@@ -80,52 +92,58 @@ impl<T> Mutex<T> {
         self.value.get_mut()
     }
 
+    /// The value, without the lock.
+    pub fn into_inner(self) -> T {
+        self.value.into_inner()
+    }
+
     #[inline(always)]
     fn seat(&self) -> &Seat {
-        // SAFETY: `bias` points to `vacant`, or into `History::seats`, which only grows.
+        // SAFETY: `bias` points to `VACANT`, or to one of `History::seats`, which live as long as the lock.
         unsafe { &*self.bias.load(Acquire) }
     }
 
-    fn owner(&self) -> Option<&Seat> {
-        Some(self.seat()).filter(|seat| seat.thread != 0)
+    fn set_seat(&self, seat: &Seat) {
+        self.bias.store(ptr::from_ref(seat).cast_mut(), Release);
     }
 
-    #[inline(always)]
-    fn enter_biased(&self) -> Option<&Seat> {
-        let seat = Some(self.seat()).filter(|seat| seat.outside.load(Relaxed) == sys::thread())?;
-        seat.outside.store(0, Relaxed);
-        // Pairs with the heavy fence in `revoke`: either this thread sees the bias gone, or that one sees
-        // it inside.
-        sys::light_fence();
-        if ptr::eq(self.bias.load(Relaxed), seat) {
-            return Some(seat);
-        }
-        seat.leave();
-        None
+    fn owner(&self) -> Option<&Seat> {
+        Some(self.seat()).filter(|&seat| !ptr::eq(seat, ptr::from_ref::<Seat>(&VACANT)))
     }
 
     #[cold]
     fn lock_shared(&self) -> Held<'_> {
         let history = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(seat) = self.revoke() {
+        if let Some(owner) = self.owner() {
+            owner.revoke();
             let mut round = 0;
-            while seat.outside.load(Acquire) == 0 {
+            while owner.is_inside() {
                 sys::back_off(&mut round);
             }
+            self.set_seat(&VACANT);
         }
         self.count_turn(history)
     }
 
-    /// Takes the bias from its owner, who may still be inside but cannot enter again.
-    fn revoke(&self) -> Option<&Seat> {
-        let seat = self.owner()?;
-        self.grant(&self.vacant);
-        sys::heavy_fence();
-        Some(seat)
-    }
-
-    fn grant(&self, seat: &Seat) {
-        self.bias.store(ptr::from_ref(seat).cast_mut(), Release);
+    #[cold]
+    fn try_lock_shared(&self) -> Option<Held<'_>> {
+        let history = match self.shared.try_lock() {
+            Ok(history) => history,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return None,
+        };
+        if let Some(owner) = self.owner() {
+            // An owner that is seen to be busy keeps its bias.
+            if owner.is_inside() {
+                return None;
+            }
+            owner.revoke();
+            if owner.is_inside() {
+                return None;
+            }
+            self.set_seat(&VACANT);
+        }
+        Some(self.count_turn(history))
     }
 
     /// Records who has the lock now, and gives that thread the bias if it has earned it.
@@ -133,20 +151,17 @@ impl<T> Mutex<T> {
         let thread = sys::thread();
         history.streak = if history.last_thread == thread { history.streak + 1 } else { 1 };
         history.last_thread = thread;
-        if history.streak < sys::TURNS_TO_EARN_BIAS {
-            return Held::Shared { _guard: history };
+        if history.streak == sys::TURNS_TO_EARN_BIAS {
+            history.streak = 0;
+            if has_heavy_fence()
+                && let Some(seat) = history.seats.mine()
+            {
+                seat.grant();
+                self.set_seat(seat);
+                return Held::Biased(self.seat());
+            }
         }
-        history.streak = 0;
-        if !sys::has_heavy_fence() {
-            return Held::Shared { _guard: history };
-        }
-        let index = history.seats.iter().position(|seat| seat.thread == thread).unwrap_or_else(|| {
-            history.seats.push(Arc::new(Seat { thread, outside: AtomicUsize::new(thread) }));
-            history.seats.len() - 1
-        });
-        history.seats[index].outside.store(0, Relaxed);
-        self.grant(&history.seats[index]);
-        Held::Biased(self.owner().expect("only the holder of `shared` takes the bias away"))
+        Held::Shared(ManuallyDrop::new(history))
     }
 }
 
@@ -156,9 +171,16 @@ impl<T: Default> Default for Mutex<T> {
     }
 }
 
+/// Leaves the value out, since looking at it would take the bias from its owner.
+impl<T> fmt::Debug for Mutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mutex").finish_non_exhaustive()
+    }
+}
+
 enum Held<'a> {
     Biased(&'a Seat),
-    Shared { _guard: sys::MutexGuard<'a, History> },
+    Shared(ManuallyDrop<sys::MutexGuard<'a, History>>),
 }
 
 /// Access to the value of a [`Mutex`], which is unlocked when this is dropped.
@@ -192,8 +214,15 @@ impl<T> DerefMut for MutexGuard<'_, T> {
 impl<T> Drop for MutexGuard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Held::Biased(seat) = self.held {
-            seat.leave();
+        /// Out of line, so that the quick case saves no registers for it.
+        #[cold]
+        #[inline(never)]
+        fn unlock(_history: sys::MutexGuard<'_, History>) {}
+
+        match &mut self.held {
+            Held::Biased(seat) => seat.leave(),
+            // SAFETY: this is the guard's last use.
+            Held::Shared(history) => unlock(unsafe { ManuallyDrop::take(history) }),
         }
     }
 }

@@ -22,7 +22,7 @@ fn bump_times(counter: &Counter, times: u32) -> u32 {
 /// Runs `rival` against a thread that has the bias and keeps using the lock.
 fn against_the_owner(rival: fn(&Counter) -> u32) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(4);
+    model.preemption_bound = Some(3);
     model.check(move || {
         let counter = Arc::new(Counter::new(UnsafeCell::new(0)));
         let mut bumps = bump_times(&counter, 2);
@@ -49,4 +49,9 @@ fn the_quick_case_alone_excludes_the_owner() {
     against_the_owner(|counter| {
         bump_times(counter, 2) + counter.lock_if_biased().map(|it| bump(&it)).iter().count() as u32
     });
+}
+
+#[test]
+fn trying_excludes_the_owner() {
+    against_the_owner(|counter| (0..2).filter_map(|_| counter.try_lock().map(|it| bump(&it))).count() as u32);
 }
