@@ -20,7 +20,7 @@ mod sys;
 use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{PoisonError, TryLockError};
 use std::{fmt, ptr};
 
@@ -35,6 +35,8 @@ pub struct Mutex<T> {
     /// the quick case a check for null. Written only under `shared`.
     bias: sys::AtomicPtr<Seat>,
     shared: sys::Mutex<History>,
+    /// Threads that are blocked on `shared`. It is not fair, so one that spins on `try_lock` would starve them.
+    waiters: sys::AtomicUsize,
     value: UnsafeCell<T>,
 }
 
@@ -55,6 +57,7 @@ macro_rules! constructor {
             Self {
                 bias: sys::AtomicPtr::new(ptr::from_ref::<Seat>(&VACANT).cast_mut()),
                 shared: sys::Mutex::new(History { last_thread: 0, streak: 0, seats: Seats::new() }),
+                waiters: sys::AtomicUsize::new(0),
                 value: UnsafeCell::new(value),
             }
         }
@@ -73,8 +76,8 @@ impl<T> Mutex<T> {
         self.lock_if_biased().unwrap_or_else(|| MutexGuard { lock: self, held: self.lock_shared() })
     }
 
-    /// Takes the lock unless a thread, which may be this one, holds it or is taking it. It never waits for that
-    /// thread, though it may cost a [`heavy_fence`].
+    /// Takes the lock unless a thread, which may be this one, holds it or waits for it in [`Self::lock`]. It never
+    /// waits for that thread, though it may cost a [`heavy_fence`].
     #[inline(always)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.lock_if_biased().or_else(|| Some(MutexGuard { lock: self, held: self.try_lock_shared()? }))
@@ -113,7 +116,12 @@ impl<T> Mutex<T> {
 
     #[cold]
     fn lock_shared(&self) -> Held<'_> {
-        let history = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let history = self.try_history().unwrap_or_else(|| {
+            self.waiters.fetch_add(1, Relaxed);
+            let history = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+            self.waiters.fetch_sub(1, Relaxed);
+            history
+        });
         if let Some(owner) = self.owner() {
             owner.revoke();
             let mut round = 0;
@@ -127,11 +135,10 @@ impl<T> Mutex<T> {
 
     #[cold]
     fn try_lock_shared(&self) -> Option<Held<'_>> {
-        let history = match self.shared.try_lock() {
-            Ok(history) => history,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return None,
-        };
+        if self.has_waiters() {
+            return None;
+        }
+        let history = self.try_history()?;
         if let Some(owner) = self.owner() {
             // An owner that is seen to be busy keeps its bias.
             if owner.is_inside() {
@@ -146,6 +153,18 @@ impl<T> Mutex<T> {
         Some(self.count_turn(history))
     }
 
+    fn try_history(&self) -> Option<sys::MutexGuard<'_, History>> {
+        match self.shared.try_lock() {
+            Ok(history) => Some(history),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    fn has_waiters(&self) -> bool {
+        self.waiters.load(Relaxed) > 0
+    }
+
     /// Records who has the lock now, and gives that thread the bias if it has earned it.
     fn count_turn<'a>(&'a self, mut history: sys::MutexGuard<'a, History>) -> Held<'a> {
         let thread = sys::thread();
@@ -153,7 +172,8 @@ impl<T> Mutex<T> {
         history.last_thread = thread;
         if history.streak == sys::TURNS_TO_EARN_BIAS {
             history.streak = 0;
-            if has_heavy_fence()
+            if !self.has_waiters()
+                && has_heavy_fence()
                 && let Some(seat) = history.seats.mine()
             {
                 seat.grant();
@@ -223,6 +243,29 @@ impl<T> Drop for MutexGuard<'_, T> {
             Held::Biased(seat) => seat.leave(),
             // SAFETY: this is the guard's last use.
             Held::Shared(history) => unlock(unsafe { ManuallyDrop::take(history) }),
+        }
+    }
+}
+
+#[cfg(all(test, not(feature = "loom")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trying_does_not_overtake_a_thread_that_waits() {
+        for _ in 0..100 {
+            let has_had_its_turn = Mutex::new(false);
+            std::thread::scope(|scope| {
+                let held = has_had_its_turn.lock();
+                scope.spawn(|| *has_had_its_turn.lock() = true);
+                while !has_had_its_turn.has_waiters() {
+                    std::thread::yield_now();
+                }
+                // Long enough for the waiter to stop spinning, so that it is slow to take its turn.
+                sys::nap(std::time::Duration::from_micros(200));
+                drop(held);
+                assert!(has_had_its_turn.try_lock().is_none_or(|seen| *seen));
+            });
         }
     }
 }
