@@ -89,6 +89,8 @@ struct Office {
     channel: Arc<CmChannel>,
     mailboxes: Mutex<HashMap<ObjectKey, Weak<Mutex<Mailbox>>>>,
     abandoned: Mutex<Vec<(Box<dyn Send>, Id)>>,
+    /// Held from reading an event until it is delivered, so that each id gets its events in order.
+    reading: Mutex<()>,
 }
 
 impl Office {
@@ -110,8 +112,9 @@ impl Office {
                 _ => Error::from(cause),
             })
             .during("opening rdma_cm")?;
-        let (mailboxes, abandoned) = Default::default();
-        let office = Arc::new_cyclic(|this| Self { this: this.clone(), channel, mailboxes, abandoned });
+        let (mailboxes, abandoned, reading) = Default::default();
+        let office =
+            Arc::new_cyclic(|this| Self { this: this.clone(), channel, mailboxes, abandoned, reading });
         let watch = Hub::get()?.watch(office.channel.clone(), EventFlags::IN, office.this.clone())?;
         open.push((office.clone(), watch));
         Ok(office)
@@ -133,6 +136,7 @@ impl Office {
 impl Source for Office {
     fn ready(&self) {
         let Some(office) = self.this.upgrade() else { return };
+        let _reading = self.reading.lock();
         while let Some((mailbox, mut event)) =
             self.channel.next_event(|key| self.mailboxes.lock().get(&key).cloned())
         {

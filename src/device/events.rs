@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::event::epoll::EventFlags;
 
 use crate::error::Result;
-use crate::verbs::{AsyncEvent, CompletionChannel, Context, ObjectKey};
+use crate::verbs::{AsyncEvent, Context, ObjectKey};
 use crate::wait::{Hub, Signal, Source, Watch};
 
 #[derive(Clone, Copy)]
@@ -28,43 +28,47 @@ pub trait Sink: Send + Sync {
     fn event(&self, event: Event);
 }
 
-type Watches = (Watch<Arc<Context>>, Watch<Arc<CompletionChannel>>);
+/// Events read in one turn, so that a busy channel cannot keep a waiter from its own work.
+pub(super) const EVENTS_PER_TURN: usize = 256;
 
+/// The sink of each of a device's objects.
 #[derive(Default)]
-struct Routes {
+pub(super) struct Routes {
     sinks: Mutex<HashMap<ObjectKey, Weak<dyn Sink>>>,
-    /// Dropped when the device fails, as its descriptors then stay ready for ever.
-    watches: Mutex<Option<Watches>>,
-    /// Held from reading an asynchronous event until its sinks have it.
-    reading: Mutex<()>,
+    has_failed: AtomicBool,
 }
 
 impl Routes {
     fn find(&self, key: ObjectKey) -> Option<Weak<dyn Sink>> {
         self.sinks.lock().get(&key).cloned()
     }
+
+    pub fn deliver(&self, key: ObjectKey, event: Event) {
+        deliver(self.find(key), event);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(Ordering::SeqCst)
+    }
 }
 
-/// A device's two event channels, in the hub's set.
+/// Reads a device's asynchronous events, and knows where all its events go.
 pub struct Events {
-    routes: Arc<Routes>,
-    /// The readers of asynchronous events, and of completion events.
-    sources: [Arc<dyn Source>; 2],
+    context: Arc<Context>,
+    pub(super) routes: Arc<Routes>,
+    /// Dropped when the device fails, as its descriptor then stays ready for ever. Locked from reading an
+    /// event until its sinks have it.
+    watch: Mutex<Option<Watch<Arc<Context>>>>,
 }
 
 impl Events {
-    pub fn watch(context: &Arc<Context>, channel: &Arc<CompletionChannel>) -> Result<Self> {
-        let (hub, routes) = (Hub::get()?, Arc::<Routes>::default());
-        let sources: [Arc<dyn Source>; 2] = [
-            Arc::new(Reader(context.clone(), routes.clone())),
-            Arc::new(Reader(channel.clone(), routes.clone())),
-        ];
-        let watches = (
-            hub.watch(context.clone(), EventFlags::IN, Arc::downgrade(&sources[0]))?,
-            hub.watch(channel.clone(), EventFlags::IN, Arc::downgrade(&sources[1]))?,
-        );
-        *routes.watches.lock() = Some(watches);
-        Ok(Self { routes, sources })
+    pub fn watch(context: &Arc<Context>) -> Result<Arc<Self>> {
+        let events =
+            Arc::new(Self { context: context.clone(), routes: Arc::default(), watch: Mutex::new(None) });
+        let mut watch = events.watch.lock();
+        *watch = Some(Hub::get()?.watch(context.clone(), EventFlags::IN, Arc::<Self>::downgrade(&events))?);
+        drop(watch);
+        Ok(events)
     }
 
     /// Sends the events of one object to `sink`, until the result is dropped or another sink takes over.
@@ -75,11 +79,11 @@ impl Events {
 
     /// Delivers the asynchronous events that have happened by now.
     pub fn catch_up(&self) {
-        self.sources[0].ready();
+        self.ready();
     }
 
     pub fn is_fatal(&self) -> bool {
-        self.routes.watches.lock().is_none()
+        self.routes.has_failed()
     }
 }
 
@@ -99,28 +103,14 @@ impl Drop for Route {
     }
 }
 
-struct Reader<Channel>(Arc<Channel>, Arc<Routes>);
-
-/// Events read in one turn, so that a busy channel cannot keep a waiter from its own work.
-const TURN: usize = 256;
-
-impl Source for Reader<CompletionChannel> {
+impl Source for Events {
     fn ready(&self) {
-        for key in std::iter::from_fn(|| self.0.next_event()).take(TURN) {
-            deliver(self.1.find(key), Event::Completion);
-        }
-    }
-}
-
-impl Source for Reader<Context> {
-    fn ready(&self) {
-        let routes = &self.1;
-        let _reading = routes.reading.lock();
+        let (routes, mut watch) = (&self.routes, self.watch.lock());
         let address = |event| match event {
             AsyncEvent::Broken(key, reason) => (Vec::from_iter(routes.find(key)), Event::Broken(reason)),
             AsyncEvent::Drained(key) => (Vec::from_iter(routes.find(key)), Event::Drained(key)),
             AsyncEvent::DeviceFatal => {
-                routes.watches.lock().take();
+                routes.has_failed.store(true, Ordering::SeqCst);
                 (
                     routes.sinks.lock().values().cloned().collect(),
                     Event::Broken("the device failed or was removed"),
@@ -131,9 +121,10 @@ impl Source for Reader<Context> {
                 (Vec::new(), Event::Completion)
             }
         };
-        for (sinks, event) in std::iter::from_fn(|| self.0.next_event(address)).take(TURN) {
+        for (sinks, event) in std::iter::from_fn(|| self.context.next_event(address)).take(EVENTS_PER_TURN) {
             deliver(sinks, event);
         }
+        watch.take_if(|_| routes.has_failed());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Devices and their ports: opening, describing and choosing.
 
+mod channels;
 mod choice;
 mod diagnosis;
 mod events;
@@ -13,23 +14,25 @@ use std::sync::atomic::AtomicU32;
 use parking_lot::Mutex;
 use rdma_sys::{ibv_atomic_cap, ibv_device_attr, ibv_device_cap_flags};
 
+pub use self::channels::Channel;
+use self::channels::Channels;
 pub use self::choice::Selector;
 pub use self::events::{Alerts, Event, Events, Route, Sink};
 pub use self::info::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, describe, devices};
 pub use self::port::{GidChoice, Mtu, Port};
 use crate::error::{During, Result, ensure, pinning_error};
-use crate::verbs::{CompletionChannel, Context, Cq, PerProcess, Provider};
+use crate::verbs::{Context, Cq, PerProcess, Provider};
 
-/// An open device. A process opens each once and keeps it, so all its queues share one channel.
+/// An open device. A process opens each once and keeps it.
 pub struct Device {
     pub name: String,
     pub context: Arc<Context>,
     pub limits: ibv_device_attr,
-    pub events: Events,
+    pub events: Arc<Events>,
     /// The smallest inline size that the device has refused, which verbs has no query for.
     pub refused_inline: AtomicU32,
     breaks_fetch_add: bool,
-    channel: Arc<CompletionChannel>,
+    channels: Arc<Channels>,
 }
 
 impl Device {
@@ -43,23 +46,26 @@ impl Device {
             return Ok(device.clone());
         }
         let context = provider.open(name).during("opening the device")?;
-        let channel = CompletionChannel::new(&context).during("creating a completion channel")?;
         let limits = context.query_device().during("querying the device")?;
+        let events = Events::watch(&context)?;
         let device = Arc::new(Self {
             name: name.to_owned(),
             breaks_fetch_add: quirks::breaks_fetch_add(limits.vendor_id),
             limits,
-            events: Events::watch(&context, &channel)?,
+            channels: Channels::new(&context, &events.routes),
+            events,
             refused_inline: AtomicU32::new(u32::MAX),
             context,
-            channel,
         });
         open.push(device.clone());
         Ok(device)
     }
 
-    pub fn create_cq(&self, entries: u32) -> Result<Arc<Cq>> {
-        Cq::new(&self.channel, entries).map_err(|cause| pinning_error(cause, "a completion queue", None))
+    /// A completion queue, and the channel that passes on its events for as long as it is kept.
+    pub fn create_cq(&self, entries: u32) -> Result<(Arc<Cq>, Arc<Channel>)> {
+        let channel = self.channels.for_new_queue()?;
+        let cq = Cq::new(&channel.verbs, entries);
+        Ok((cq.map_err(|cause| pinning_error(cause, "a completion queue", None))?, channel))
     }
 
     pub fn has_atomics(&self) -> bool {

@@ -3,15 +3,17 @@
 //! Members that have been active lately are hot, and are polled in turn. The rest are cold: their
 //! queues are armed, they cost nothing, and their signal or a timer makes them hot again.
 
-mod alarm;
+mod descriptor;
 mod roster;
+mod wakeups;
 
-use std::os::fd::BorrowedFd;
+use std::fmt;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use self::alarm::Alarm;
 use self::roster::Roster;
+use self::wakeups::Wakeups;
 use crate::conn::Conn;
 use crate::error::{Result, ensure, error};
 use crate::setup::Listener;
@@ -46,21 +48,21 @@ pub struct Poller<T>(ThisProcess<Arc<Shared<T>>>);
 
 struct Shared<T> {
     roster: Mutex<Roster<T>>,
-    alarm: Arc<Alarm>,
+    wakeups: Arc<Wakeups>,
     spin: Duration,
 }
 
 /// Takes a member off the roster when its signal stops being forwarded.
-struct Seat<T> {
+struct Membership<T> {
     poller: Weak<Shared<T>>,
-    alarm: Arc<Alarm>,
+    wakeups: Arc<Wakeups>,
     id: u64,
 }
 
 impl<T: Copy + Send + 'static> Poller<T> {
     /// Creates one that keeps polling a member for `spin` after its last activity.
     pub fn new(spin: Duration) -> Result<Self> {
-        let shared = Shared { roster: Mutex::new(Roster::new(spin)), alarm: Alarm::new()?, spin };
+        let shared = Shared { roster: Mutex::new(Roster::new(spin)), wakeups: Wakeups::new()?, spin };
         Ok(Self(ThisProcess::new(Arc::new(shared))))
     }
 
@@ -68,10 +70,10 @@ impl<T: Copy + Send + 'static> Poller<T> {
     pub fn add(&self, member: &impl Pollable, token: T) -> Result<()> {
         let (shared, Handle(member)) = (self.0.get()?, member.member()?);
         let id = shared.roster.lock().next_id();
-        let seat = Seat { poller: Arc::downgrade(shared), alarm: shared.alarm.clone(), id };
-        member.signal().forward(move || seat.wake())?;
+        let membership = Membership { poller: Arc::downgrade(shared), wakeups: shared.wakeups.clone(), id };
+        member.signal().forward(move || membership.wake())?;
         shared.roster.lock().insert(id, member, token);
-        shared.alarm.wake(id);
+        shared.wakeups.wake(id);
         Ok(())
     }
 
@@ -81,7 +83,7 @@ impl<T: Copy + Send + 'static> Poller<T> {
     pub fn watch(&self, member: &impl Pollable, interest: Events) -> Result<()> {
         let shared = self.0.get()?;
         let id = shared.roster.lock().set_interest(member.member()?.0.signal(), interest)?;
-        shared.alarm.wake(id);
+        shared.wakeups.wake(id);
         Ok(())
     }
 
@@ -105,27 +107,29 @@ impl<T: Copy + Send + 'static> Poller<T> {
         mut report: impl FnMut(T, Events),
     ) -> Result<usize> {
         ensure!(limit > 0, Invalid, "there is no room for an event");
-        let Shared { roster, alarm, spin } = &**self.0.get()?;
+        let Shared { roster, wakeups, spin } = &**self.0.get()?;
         // The program sleeps in its own loop next, so nothing may be left that only polling would find.
-        let parks = timeout == Timeout::NOW && alarm.is_exported();
+        let parks_on = wakeups.descriptor().filter(|_| timeout == Timeout::NOW);
         let mut is_first = true;
-        let count = wait::until(&alarm.signal, timeout, *spin, |effort| {
-            alarm.signal.check()?;
+        let count = wait::until(&wakeups.signal, timeout, *spin, |effort| {
+            wakeups.signal.check()?;
             let mut roster = roster.lock();
             let effort = match effort {
-                Effort::Timers(now) if parks => Effort::BeforeSleep(now),
+                Effort::Timers(now) if parks_on.is_some() => Effort::BeforeSleep(now),
                 // Busy members must not keep the cold ones from being heard.
                 Effort::Quick if std::mem::take(&mut is_first) => Effort::Timers(Instant::now()),
                 effort => effort,
             };
-            if let Some(now) = effort.now() {
-                alarm.signal.hub.serve(now, if parks { Duration::ZERO } else { roster.serve_interval() });
+            match (effort.now(), parks_on) {
+                (Some(_), Some(descriptor)) => descriptor.serve(),
+                (Some(now), None) => wakeups.signal.hub.serve(now, roster.serve_interval()),
+                (None, _) => {}
             }
-            Ok(roster.poll(alarm, effort, limit, &mut report))
+            roster.poll(wakeups, effort, limit, &mut report)
         });
-        if alarm.is_exported() {
+        if wakeups.descriptor().is_some() {
             let roster = roster.lock();
-            alarm.publish(roster.has_hot(), matches!(count, Ok(None)), roster.next_timer())?;
+            wakeups.publish(roster.has_hot(), matches!(count, Ok(None)), roster.next_timer())?;
         }
         count?.ok_or_else(|| error!(TimedOut, "there was no event in time"))
     }
@@ -134,14 +138,43 @@ impl<T: Copy + Send + 'static> Poller<T> {
     /// [`wait`](Self::wait) may have work; call that with [`Timeout::NOW`]. If edge-triggered, repeat
     /// the call until it times out.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        self.0.get()?.alarm.export()
+        let Shared { roster, wakeups, .. } = &**self.0.get()?;
+        let mut roster = roster.lock();
+        if wakeups.descriptor().is_none() {
+            // A member's feeds join the descriptor as it goes cold.
+            roster.heat_all();
+        }
+        let descriptor = wakeups.export()?;
+        drop(roster);
+        // For a wait on another thread, which counts on the members being cold.
+        wakeups.signal.notify();
+        Ok(descriptor.as_fd())
     }
 
     /// Ends current and later waits with [`Shutdown`](crate::ErrorKind::Shutdown). Safe in a signal handler.
     pub fn shutdown(&self) {
         if let Some(shared) = self.0.if_ours() {
-            shared.alarm.interrupt();
+            shared.wakeups.interrupt();
         }
+    }
+}
+
+/// As [`Poller::fd`], for event loops that take this trait.
+///
+/// # Panics
+/// If that fails, which it cannot once it has succeeded in this process.
+impl<T: Copy + Send + 'static> AsFd for Poller<T> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self.0.if_ours().and_then(|shared| shared.wakeups.descriptor()) {
+            Some(descriptor) => descriptor.as_fd(),
+            None => self.fd().unwrap_or_else(|cause| panic!("{cause}")),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Poller<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Poller").finish_non_exhaustive()
     }
 }
 
@@ -154,13 +187,13 @@ impl<T> Drop for Shared<T> {
     }
 }
 
-impl<T> Seat<T> {
+impl<T> Membership<T> {
     fn wake(&self) {
-        self.alarm.wake(self.id);
+        self.wakeups.wake(self.id);
     }
 }
 
-impl<T> Drop for Seat<T> {
+impl<T> Drop for Membership<T> {
     fn drop(&mut self) {
         if let Some(poller) = self.poller.upgrade() {
             let member = poller.roster.lock().remove(self.id);

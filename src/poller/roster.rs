@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-use super::alarm::Alarm;
+use super::descriptor::Subscription;
+use super::wakeups::Wakeups;
 use crate::error::{Result, error};
-use crate::wait::{Attempt, Effort, Events, Member, Signal};
+use crate::wait::{Attempt, Effort, Events, Feed, Member, Signal};
 
 pub struct Roster<T> {
     /// Ids are never reused, so a stale one in a list finds nothing here.
@@ -18,6 +19,8 @@ pub struct Roster<T> {
     hot: VecDeque<u64>,
     timers: BTreeSet<(Instant, u64)>,
     spin: Duration,
+    /// Room for one member's feeds, so that going cold does not allocate.
+    feeds: Vec<Arc<dyn Feed>>,
 }
 
 struct Entry<T> {
@@ -25,6 +28,8 @@ struct Entry<T> {
     token: T,
     interest: Events,
     heat: Heat,
+    /// Its feeds in the poller's descriptor, as of when it last went cold.
+    subscriptions: Vec<Subscription>,
 }
 
 #[derive(Clone, Copy)]
@@ -38,8 +43,8 @@ enum Heat {
 
 impl<T> Roster<T> {
     pub fn new(spin: Duration) -> Self {
-        let (entries, ids_by_signal) = Default::default();
-        Self { entries, ids_by_signal, last_id: 0, hot: VecDeque::new(), timers: BTreeSet::new(), spin }
+        let (entries, ids_by_signal, hot, timers, feeds) = Default::default();
+        Self { entries, ids_by_signal, last_id: 0, hot, timers, spin, feeds }
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -49,7 +54,8 @@ impl<T> Roster<T> {
 
     pub fn insert(&mut self, id: u64, member: Arc<dyn Member>, token: T) {
         self.ids_by_signal.insert(Arc::as_ptr(member.signal()).addr(), id);
-        self.entries.insert(id, Entry { member, token, interest: Events::all(), heat: Heat::Cold(None) });
+        let (interest, heat) = (Events::all(), Heat::Cold(None));
+        self.entries.insert(id, Entry { member, token, interest, heat, subscriptions: Vec::new() });
     }
 
     pub fn remove(&mut self, id: u64) -> Option<Arc<dyn Member>> {
@@ -84,6 +90,10 @@ impl<T> Roster<T> {
         Duration::from_micros(if self.hot.is_empty() { 0 } else { 20 })
     }
 
+    pub fn heat_all(&mut self) {
+        Vec::from_iter(self.entries.keys().copied()).into_iter().for_each(|id| self.heat(id));
+    }
+
     fn heat(&mut self, id: u64) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
         if let Heat::Cold(timer) = std::mem::replace(&mut entry.heat, Heat::Active) {
@@ -97,13 +107,13 @@ impl<T: Copy> Roster<T> {
     /// Polls each hot member once, from where the last round stopped, until `limit` have reported.
     pub fn poll(
         &mut self,
-        alarm: &Alarm,
+        wakeups: &Wakeups,
         effort: Effort,
         limit: usize,
         report: &mut impl FnMut(T, Events),
-    ) -> Attempt<usize> {
-        if alarm.has_woken() {
-            alarm.take_woken(|id| self.heat(id));
+    ) -> Result<Attempt<usize>> {
+        if wakeups.has_woken() {
+            wakeups.take_woken(|id| self.heat(id));
         }
         while let Some(&(time, id)) = self.timers.first()
             && effort.now().is_some_and(|now| time <= now)
@@ -114,16 +124,22 @@ impl<T: Copy> Roster<T> {
                 entry.heat = Heat::IdleSince(time.checked_sub(self.spin).unwrap_or(time))
             });
         }
-        let (mut count, mut moved) = (0, false);
+        let (mut count, mut moved, mut failure) = (0, false, None);
         for _ in 0..self.hot.len() {
             let Some(id) = self.hot.pop_front() else { break };
             let Some(entry) = self.entries.get_mut(&id) else { continue };
             let effort = entry.effort(effort, self.spin);
             match (entry.member.poll(effort, entry.interest), effort) {
                 (Attempt::Idle(timer), Effort::BeforeSleep(_)) => {
-                    entry.heat = Heat::Cold(timer);
-                    self.timers.extend(timer.map(|timer| (timer, id)));
-                    continue;
+                    match entry.subscribe(wakeups, &mut self.feeds) {
+                        Ok(()) => {
+                            entry.heat = Heat::Cold(timer);
+                            self.timers.extend(timer.map(|timer| (timer, id)));
+                            continue;
+                        }
+                        // Nothing would wake it, so it stays hot.
+                        Err(cause) => failure = Some(cause),
+                    }
                 }
                 (Attempt::Idle(_), _) => {}
                 (Attempt::Busy, _) => (entry.heat, moved) = (Heat::Active, true),
@@ -137,15 +153,25 @@ impl<T: Copy> Roster<T> {
                 break;
             }
         }
-        match count {
-            0 if moved => Attempt::Busy,
-            0 => Attempt::Idle(self.next_timer()),
-            _ => Attempt::Done(count),
+        match (count, failure) {
+            (1.., _) => Ok(Attempt::Done(count)),
+            (_, Some(cause)) => Err(cause),
+            _ if moved => Ok(Attempt::Busy),
+            _ => Ok(Attempt::Idle(self.next_timer())),
         }
     }
 }
 
 impl<T> Entry<T> {
+    /// Puts the member's feeds in the poller's descriptor, if there is one.
+    fn subscribe(&mut self, wakeups: &Wakeups, room: &mut Vec<Arc<dyn Feed>>) -> Result<()> {
+        let Some(descriptor) = wakeups.descriptor() else { return Ok(()) };
+        self.member.append_feeds(room);
+        let outcome = descriptor.subscribe(&mut self.subscriptions, room);
+        room.clear();
+        outcome
+    }
+
     /// A member that has been idle for `spin` is armed, even while the poller stays awake.
     fn effort(&mut self, effort: Effort, spin: Duration) -> Effort {
         let Effort::Timers(now) = effort else { return effort };

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::{Machine, Path, QpAddress, QpState, check_routable};
-use crate::device::{Alerts, Gid, LinkLayer, Port, Route};
+use crate::device::{Alerts, Channel, Gid, LinkLayer, Port, Route};
 use crate::domain::DomainCore;
 use crate::error::{During, ErrorKind, Result, pinning_error};
 use crate::memory::Slots;
@@ -42,6 +42,7 @@ pub struct Endpoint {
     /// The length of a frame's header, or zero on the plain wire.
     pub header: usize,
     _routes: [Route; 2],
+    _channel: Arc<Channel>,
 }
 
 impl Endpoint {
@@ -76,7 +77,8 @@ impl Endpoint {
         let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
-        let cq = device.create_cq(send_depth + recv_depth)?;
+        let (cq, channel) = device.create_cq(send_depth + recv_depth)?;
+        channel.feed(signal);
         let inline = settings.inline_size.unwrap_or(u32::MAX).min(payload + header as u32);
         let mut shape =
             QpShape { kind, cq: &cq, srq: srq.as_ref().map(|srq| &srq.srq), send_depth, recv_depth, inline };
@@ -125,6 +127,7 @@ impl Endpoint {
             payload,
             header,
             _routes: routes,
+            _channel: channel,
         })
     }
 

@@ -19,7 +19,7 @@ use crate::device::{Alerts, Device, Port, Route};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::options::{Options, Settings, Setup};
 use crate::verbs::ThisProcess;
-use crate::wait::{self, Attempt, Effort, Events, Member, Signal, Timeout, earliest};
+use crate::wait::{self, Attempt, Effort, Events, Feed, Member, Signal, Timeout, earliest};
 
 /// Past this many handshakes, callers wait; and the oldest handshake is dropped once it is this old.
 const MOST_HANDSHAKES: usize = 128;
@@ -106,6 +106,8 @@ impl Listener {
             loop {
                 let timer = state.shake_hands(now);
                 if let Some(conn) = state.established.take() {
+                    // The listener's poller must let go of the connection's feeds.
+                    core.signal.tell_observer();
                     return Ok(Attempt::Done(conn));
                 }
                 let request = if state.is_full() { None } else { state.next_request(&core.settings, now)? };
@@ -186,6 +188,11 @@ impl Member for ListenerCore {
             (None, None) => Attempt::Idle(earliest(timer, state.timer())),
             _ => Attempt::Done(Events::REQUEST),
         }
+    }
+
+    fn append_feeds(&self, to: &mut Vec<Arc<dyn Feed>>) {
+        let state = self.state.lock();
+        state.handshakes.iter().flat_map(|(conn, _)| conn.signal()).for_each(|it| it.append_feeds(to));
     }
 
     fn is_worth_spinning_on(&self) -> bool {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::mailbox::{Arrival, Mailbox};
-use crate::device::{Alerts, Event, Route, Sink};
+use crate::device::{Alerts, Channel, Event, Route, Sink};
 use crate::domain::DomainCore;
 use crate::error::{During, Error, Result, ensure, error, pinning_error};
 use crate::memory::{Received, Slots};
@@ -30,6 +30,7 @@ pub struct SharedQueue {
     hub: &'static Hub,
     this: Weak<Self>,
     _routes: [Route; 2],
+    channel: Arc<Channel>,
 }
 
 struct State {
@@ -64,7 +65,8 @@ impl SharedQueue {
         let depth = depth.min(deepest);
         let buffer_size = buffer_size.max(Greeting::SMALLEST_FRAME);
         let slots = Slots::new(&domain.pd, depth, Header::LEN, buffer_size as usize)?;
-        let srq = verbs::Srq::new(&domain.pd, device.create_cq(depth)?, depth, xrc)
+        let (cq, channel) = device.create_cq(depth)?;
+        let srq = verbs::Srq::new(&domain.pd, cq, depth, xrc)
             .map_err(|cause| pinning_error(cause, "a shared receive queue", None))?;
         let mut chain = slots.chain();
         chain.fill();
@@ -84,6 +86,7 @@ impl SharedQueue {
         let queue = Arc::new_cyclic(|this: &Weak<Self>| Self {
             _routes: [srq.key(), srq.cq.key()].map(|key| device.events.route(key, this.clone())),
             hub,
+            channel,
             this: this.clone(),
             xrc,
             state,
@@ -104,6 +107,7 @@ impl SharedQueue {
         backlog_limit: usize,
         share: Option<Share>,
     ) -> Tenant {
+        self.channel.feed(&alerts.signal);
         self.state
             .lock()
             .mailboxes

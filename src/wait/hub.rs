@@ -1,8 +1,11 @@
-//! The one epoll set of a process, which its waiters take turns to serve.
+//! The epoll set of a process, which its waiters take turns to serve.
 //!
-//! Completion and connection channels are shared, so whoever reads one finds the others' events
-//! too. One sleeper leads: it blocks in epoll and passes on what it finds. The rest follow, each
-//! asleep on its own signal, and one of them is asked to lead when the leader leaves.
+//! Channels are shared, so whoever reads one finds the others' events too. One sleeper leads: it blocks in
+//! epoll and passes on what it finds. The rest follow, each asleep on its own signal, and one of them is asked
+//! to lead when the leader leaves.
+//!
+//! The set holds the feeds, which bring completions, and the control set, which holds all that is rare:
+//! rdma_cm's and the devices' events, the sockets of TCP setup, and shutdowns.
 
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
@@ -20,23 +23,31 @@ use super::sys::{AtomicBool, AtomicU64, AtomicUsize, Mutex, epoll, io};
 use crate::error::{During, Result};
 use crate::verbs::{PerProcess, keep_from_children};
 
-/// Something that acts when its descriptor is ready. It runs on any waiter's thread, and must not block.
+/// Something that acts when its descriptor is ready. It runs on any waiters' threads, even at once, and
+/// must not block.
 pub trait Source: Send + Sync {
     fn ready(&self);
 }
 
+/// A completion channel. Besides the hub, each poller's descriptor that has a member on it watches it.
+pub trait Feed: Source + AsFd {}
+
 pub struct Hub {
     epoll: OwnedFd,
-    /// Gets the leader out of epoll.
-    bell: OwnedFd,
+    control: OwnedFd,
+    /// An eventfd that gets the leader out of epoll.
+    waker: OwnedFd,
+    /// An eventfd in the control set, for a signal handler to have a signal's observer told.
+    interrupts: OwnedFd,
+    /// How many pollers' descriptors hold the control set.
+    exports: AtomicUsize,
     sources: Mutex<HashMap<u64, Weak<dyn Source>>>,
     next_token: AtomicU64,
     turns: Mutex<Turns>,
     /// The address of the signal whose waiter is blocked in epoll, or zero.
     blocked_leader: AtomicUsize,
-    /// The signals that have observers, which an interrupt cannot tell without a lock. It rings the bell instead.
+    /// The signals that have observers, which an interrupt cannot tell without a lock.
     pub(super) observed: Mutex<HashMap<usize, Weak<Signal>>>,
-    has_interrupt: AtomicBool,
     is_in_passing: AtomicBool,
     born: Instant,
     /// When the set was last served, as an `age`.
@@ -49,7 +60,10 @@ struct Turns {
     followers: Vec<Arc<Signal>>,
 }
 
-const BELL: u64 = 0;
+const WAKER: u64 = 0;
+const CONTROL: u64 = 1;
+const INTERRUPTS: u64 = 2;
+const FIRST_SOURCE: u64 = 3;
 
 impl Hub {
     pub fn get() -> Result<&'static Self> {
@@ -58,27 +72,34 @@ impl Hub {
     }
 
     fn new() -> rustix::io::Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        epoll::add(&epoll, &bell, EventData::new_u64(BELL), EventFlags::IN)?;
+        let new_set = || epoll::create(epoll::CreateFlags::CLOEXEC);
+        let new_eventfd = || eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        let (epoll, control, waker, interrupts) = (new_set()?, new_set()?, new_eventfd()?, new_eventfd()?);
+        for (set, file, token) in
+            [(&epoll, &waker, WAKER), (&epoll, &control, CONTROL), (&control, &interrupts, INTERRUPTS)]
+        {
+            epoll::add(set, file, EventData::new_u64(token), EventFlags::IN)?;
+        }
         Ok(Self {
             epoll,
-            bell,
+            control,
+            waker,
+            interrupts,
+            exports: AtomicUsize::new(0),
             sources: Mutex::default(),
-            next_token: AtomicU64::new(BELL + 1),
+            next_token: AtomicU64::new(FIRST_SOURCE),
             turns: Mutex::default(),
             blocked_leader: AtomicUsize::new(0),
             observed: Mutex::default(),
-            has_interrupt: AtomicBool::new(false),
             is_in_passing: AtomicBool::new(false),
             born: Instant::now(),
             served: AtomicU64::new(0),
         })
     }
 
-    /// Readable while the set needs serving.
-    pub fn fd(&self) -> BorrowedFd<'_> {
-        self.epoll.as_fd()
+    pub fn control_set(&'static self) -> ControlSet {
+        self.exports.fetch_add(1, Relaxed);
+        ControlSet(self)
     }
 
     /// A time as a number that fits an atomic: nanoseconds since the hub was made.
@@ -98,12 +119,26 @@ impl Hub {
         events: EventFlags,
         source: Weak<dyn Source>,
     ) -> Result<Watch<F>> {
+        self.add(&self.control, file, events, source)
+    }
+
+    /// The same for the file of a [`Feed`].
+    pub fn watch_feed<F: AsFd>(&'static self, file: F, feed: Weak<dyn Source>) -> Result<Watch<F>> {
+        self.add(&self.epoll, file, EventFlags::IN, feed)
+    }
+
+    fn add<F: AsFd>(
+        &'static self,
+        set: &'static OwnedFd,
+        file: F,
+        events: EventFlags,
+        source: Weak<dyn Source>,
+    ) -> Result<Watch<F>> {
         let token = self.next_token.fetch_add(1, Relaxed);
         self.sources.lock().insert(token, source);
         keep_from_children(file.as_fd(), true);
-        let watch = Watch { hub: self, token, file };
-        epoll::add(&self.epoll, &watch.file, EventData::new_u64(token), events)
-            .during("watching a descriptor")?;
+        let watch = Watch { hub: self, set, token, file };
+        epoll::add(set, &watch.file, EventData::new_u64(token), events).during("watching a descriptor")?;
         Ok(watch)
     }
 
@@ -112,9 +147,10 @@ impl Hub {
         self.watch(eventfd(1, EventfdFlags::CLOEXEC)?, EventFlags::IN, source)
     }
 
-    /// For a source: whether the thread that calls it is spinning, rather than on its way to sleep.
+    /// For a source: whether the thread that calls it is spinning, and no program sleeps on a poller's
+    /// descriptor, which a reminder would keep awake.
     pub fn is_served_in_passing(&self) -> bool {
-        self.is_in_passing.load(Relaxed)
+        self.is_in_passing.load(Relaxed) && self.exports.load(Relaxed) == 0
     }
 
     /// Passes on the events that are there, unless that was done within `interval` or is being done.
@@ -127,7 +163,7 @@ impl Hub {
         if !std::mem::replace(&mut self.turns.lock().has_leader, true) {
             let _turn = Turn { hub: self, leads: true };
             self.is_in_passing.store(!interval.is_zero(), Relaxed);
-            self.dispatch(Some(Timespec::default()));
+            self.lead(Some(Timespec::default()));
             self.is_in_passing.store(false, Relaxed);
         }
     }
@@ -139,14 +175,14 @@ impl Hub {
         loop {
             let mark = signal.nudges();
             if turn.leads {
-                // Published before the last look at the epoch, so a notifier either is seen or rings the bell.
+                // Published before the last look at the epoch, so a notifier either is seen or writes to the waker.
                 self.blocked_leader.store(Arc::as_ptr(signal).addr(), SeqCst);
             }
             if !waiting() {
                 return;
             }
             if turn.leads {
-                self.dispatch(remaining(deadline));
+                self.lead(remaining(deadline));
             } else {
                 turn.leads = self.lead_or_follow(signal, mark, deadline);
             }
@@ -169,46 +205,64 @@ impl Hub {
         false
     }
 
-    fn dispatch(&self, timeout: Option<Timespec>) {
-        let mut events = [MaybeUninit::uninit(); 64];
-        let ready = epoll::wait(&self.epoll, &mut events, timeout.as_ref());
+    fn lead(&self, timeout: Option<Timespec>) {
+        let mut room = [MaybeUninit::uninit(); epoll::BATCH];
+        let ready = epoll::wait(&self.epoll, &mut room, timeout.as_ref());
         self.blocked_leader.store(0, SeqCst);
-        for event in ready {
-            let token = event.data.u64();
-            let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
-            match source {
-                Some(source) => source.ready(),
-                None if token == BELL => self.answer_bell(),
-                None => {}
-            }
-        }
+        ready.iter().for_each(|event| self.dispatch(event.data.u64()));
     }
 
-    fn answer_bell(&self) {
-        let _ = io::read(&self.bell, &mut [0; 8]);
-        if self.has_interrupt.swap(false, SeqCst) {
-            let observed: Vec<_> = self.observed.lock().values().filter_map(Weak::upgrade).collect();
-            observed
-                .iter()
-                .filter(|signal| signal.is_interrupted())
-                .for_each(|signal| signal.tell_observer());
+    fn dispatch(&self, token: u64) {
+        match token {
+            WAKER => drop(io::read(&self.waker, &mut [0; 8])),
+            CONTROL => {
+                let mut room = [MaybeUninit::uninit(); epoll::BATCH];
+                let ready = epoll::wait(&self.control, &mut room, Some(&Timespec::default()));
+                ready.iter().for_each(|event| self.dispatch(event.data.u64()));
+            }
+            INTERRUPTS => {
+                let _ = io::read(&self.interrupts, &mut [0; 8]);
+                let observed: Vec<_> = self.observed.lock().values().filter_map(Weak::upgrade).collect();
+                observed.iter().filter(|it| it.is_interrupted()).for_each(|it| it.tell_observer());
+            }
+            _ => {
+                let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
+                source.inspect(|source| source.ready());
+            }
         }
     }
 
     /// Safe in a signal handler, as is the next.
     pub(super) fn wake_if_leading(&self, signal: &Signal) {
         if self.blocked_leader.load(SeqCst) == ptr::from_ref(signal).addr() {
-            self.ring_bell();
+            let _ = io::write(&self.waker, &1u64.to_ne_bytes());
         }
     }
 
     pub(super) fn announce_interrupt(&self) {
-        self.has_interrupt.store(true, SeqCst);
-        self.ring_bell();
+        let _ = io::write(&self.interrupts, &1u64.to_ne_bytes());
     }
+}
 
-    fn ring_bell(&self) {
-        let _ = io::write(&self.bell, &1u64.to_ne_bytes());
+/// The control set, for a poller's descriptor to hold. It is readable while it needs serving.
+pub struct ControlSet(&'static Hub);
+
+impl ControlSet {
+    /// Passes on its events, whoever leads.
+    pub fn serve(&self) {
+        self.0.dispatch(CONTROL);
+    }
+}
+
+impl AsFd for ControlSet {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.control.as_fd()
+    }
+}
+
+impl Drop for ControlSet {
+    fn drop(&mut self) {
+        self.0.exports.fetch_sub(1, Relaxed);
     }
 }
 
@@ -237,6 +291,7 @@ impl Drop for Turn<'_> {
 /// A file in the hub's set. It leaves the set before it is closed, as a child may hold it for a moment.
 pub struct Watch<F: AsFd> {
     hub: &'static Hub,
+    set: &'static OwnedFd,
     token: u64,
     pub file: F,
 }
@@ -250,7 +305,7 @@ impl<F: AsFd> Watch<F> {
 
 impl<F: AsFd> Drop for Watch<F> {
     fn drop(&mut self) {
-        let _ = epoll::delete(&self.hub.epoll, &self.file);
+        let _ = epoll::delete(self.set, &self.file);
         keep_from_children(self.file.as_fd(), false);
         self.hub.sources.lock().remove(&self.token);
     }

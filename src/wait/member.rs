@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Attempt, Effort, Signal};
+use super::{Attempt, Effort, Feed, Signal};
 
 bitflags::bitflags! {
     /// What a poller reports of a listener or a connection.
@@ -29,6 +29,11 @@ pub trait Member: Send + Sync {
 
     /// Advances it, and gives its events if there are any.
     fn poll(&self, effort: Effort, interest: Events) -> Attempt<Events>;
+
+    /// Appends the feeds that its news can come by.
+    fn append_feeds(&self, to: &mut Vec<Arc<dyn Feed>>) {
+        self.signal().append_feeds(to);
+    }
 
     /// Tells it that its poller has let it go.
     fn leave(&self) {}

@@ -7,7 +7,8 @@ mod pace;
 mod signal;
 mod sys;
 
-pub use hub::{Hub, Source, Watch};
+pub use hub::{ControlSet, Feed, Hub, Source, Watch};
 pub use member::{Events, Member};
 pub use pace::{Attempt, Effort, Timeout, earliest, express_tries, until};
 pub use signal::Signal;
+pub use sys::epoll;

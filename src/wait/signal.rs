@@ -1,12 +1,12 @@
 //! The news that a waiter sleeps for.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::hub::remaining;
 use super::sys::{AtomicBool, AtomicU32, Mutex, futex};
-use super::{Hub, Source};
+use super::{Feed, Hub, Source};
 use crate::error::{Result, ensure};
 
 /// Tells the waiters on one handle that something has changed.
@@ -22,6 +22,8 @@ pub struct Signal {
     followers: AtomicU32,
     /// Who else hears this signal, as it was told by [`forward`](Self::forward).
     observer: Mutex<Option<Box<dyn Fn() + Send>>>,
+    /// What brings the handle's completions.
+    feeds: Mutex<Vec<Weak<dyn Feed>>>,
 }
 
 impl Signal {
@@ -33,6 +35,7 @@ impl Signal {
             futex: AtomicU32::new(0),
             followers: AtomicU32::new(0),
             observer: Mutex::new(None),
+            feeds: Mutex::new(Vec::new()),
         }))
     }
 
@@ -69,6 +72,19 @@ impl Signal {
     pub fn check(&self) -> Result<()> {
         ensure!(!self.is_interrupted(), Shutdown, "the handle was shut down");
         Ok(())
+    }
+
+    /// Notes that some of the handle's completions come by `feed`, for as long as that lives.
+    pub fn add_feed(&self, feed: Weak<dyn Feed>) {
+        let mut feeds = self.feeds.lock();
+        feeds.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&feed));
+        feeds.push(feed);
+        drop(feeds);
+        self.tell_observer();
+    }
+
+    pub fn append_feeds(&self, to: &mut Vec<Arc<dyn Feed>>) {
+        to.extend(self.feeds.lock().iter().filter_map(Weak::upgrade));
     }
 
     /// Has `observer` called at each notification, unless there is one already.

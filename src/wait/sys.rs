@@ -15,6 +15,9 @@ pub mod epoll {
     use rustix::event::epoll::Event;
     pub use rustix::event::epoll::{CreateFlags, add, create, delete};
 
+    /// How many events to take at once. Their room is on the caller's stack, which may be small.
+    pub const BATCH: usize = 32;
+
     /// The events that are ready, which are none after an interruption.
     ///
     /// rustix's call leaves a register unset, which Valgrind then reports in the user's program, and the C

@@ -12,7 +12,7 @@ mod wait {
     mod hub;
     mod signal;
 
-    pub use hub::{Hub, Source};
+    pub use hub::{Feed, Hub, Source};
     pub use signal::Signal;
 
     use crate::sys;

@@ -1,6 +1,8 @@
 //! loom's stand-ins for `src/wait/sys.rs`, with as much of a kernel as the hub needs. No wait times out, so
 //! a lost wake-up is a deadlock, which loom reports.
 
+use std::cell::Cell;
+use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::{self, SeqCst};
 
 use loom::sync::{Condvar, MutexGuard};
@@ -50,7 +52,7 @@ impl<T> Mutex<T> {
 
 #[derive(Default)]
 pub struct Kernel {
-    /// Whether the hub's bell has rung, and the token of a watched file that has become ready.
+    /// Whether the hub's waker has been written to, and the token of a watched file that has become ready.
     ready: Mutex<(bool, Option<u64>)>,
     polling: Condvar,
     /// The addresses of the futexes that have sleepers.
@@ -62,22 +64,37 @@ loom::lazy_static! {
     pub static ref KERNEL: Kernel = Kernel::default();
 }
 
+thread_local! {
+    /// The descriptor that was added to a set with token 0.
+    static WAKER: Cell<RawFd> = const { Cell::new(-1) };
+}
+
 impl Kernel {
     /// Makes the first file that was watched ready, once.
     pub fn raise_event(&self) {
-        self.ready.lock().1 = Some(1);
+        self.ready.lock().1 = Some(3);
         self.polling.notify_all();
     }
 }
 
 pub mod epoll {
     use std::mem::MaybeUninit;
+    use std::os::fd::{AsFd, AsRawFd};
 
     use rustix::event::Timespec;
-    pub use rustix::event::epoll::{CreateFlags, add, create, delete};
+    pub use rustix::event::epoll::{CreateFlags, create, delete};
     use rustix::event::epoll::{Event, EventData, EventFlags};
 
-    use super::KERNEL;
+    use super::{KERNEL, WAKER};
+
+    pub const BATCH: usize = 1;
+
+    pub fn add<S>(_: S, file: impl AsFd, token: EventData, _: EventFlags) -> rustix::io::Result<()> {
+        if token.u64() == 0 {
+            WAKER.set(file.as_fd().as_raw_fd());
+        }
+        Ok(())
+    }
 
     pub fn wait<'a, F>(
         _: F,
@@ -94,15 +111,18 @@ pub mod epoll {
     }
 }
 
-/// The hub reads and writes only its bell.
+/// Of the hub's eventfds, only the waker is modelled.
 pub mod io {
-    use super::KERNEL;
+    use std::os::fd::{AsFd, AsRawFd};
+
+    use super::{KERNEL, WAKER};
 
     pub fn read<F>(_: F, _: &mut [u8]) -> Option<()> {
         std::mem::take(&mut KERNEL.ready.lock().0).then_some(())
     }
 
-    pub fn write<F>(_: F, _: &[u8]) -> Option<()> {
+    pub fn write(file: impl AsFd, _: &[u8]) -> Option<()> {
+        (file.as_fd().as_raw_fd() == WAKER.get()).then_some(())?;
         KERNEL.ready.lock().0 = true;
         KERNEL.polling.notify_all();
         Some(())
