@@ -15,6 +15,8 @@
 /// - Handles are opaque, and may be closed in any order. Closing NULL is fine. A forked child opens its
 ///   own: on inherited ones it gets `RDK_EINVAL`, and the parent is unharmed.
 /// - "Threads: any, at once" means that a call needs no lock of the program's, even on one handle.
+/// - No call is a cancellation point: a deferred `pthread_cancel` takes effect after the call. A thread's
+///   stack may be as small as 16 KiB. Once it has been used, the library stays loaded after `dlclose`.
 /// - There is no thread: a connection advances within calls on it, or in its poller.
 
 #ifndef RDMAKIT_H
@@ -410,7 +412,7 @@ const char *rdk_strerror(int code);
 ///
 /// - Errors: none. Before the first failure it gives "no error".
 /// - Buffers: the text lasts until the thread's next failure, or its exit.
-/// - Threads: each has its own text, so call it on the thread that got the code.
+/// - Threads: each has its own text, so call it on the thread that got the code. It works in `atexit` handlers.
 const char *rdk_last_error(void);
 
 /// Returns the library's version, such as "1.2.3".

@@ -25,9 +25,12 @@
 
 mod address;
 #[allow(unsafe_code)]
+mod cancel;
+#[allow(unsafe_code)]
 mod capi;
 mod cm;
 mod conn;
+mod control;
 mod copy;
 mod device;
 mod domain;

@@ -8,6 +8,8 @@ use std::sync::{Arc, Once, PoisonError, RwLock};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
+use crate::cancel::Shield;
+
 pub type Handler = Arc<dyn Fn(Level, &str) + Send + Sync>;
 
 static HANDLER: RwLock<Option<Handler>> = RwLock::new(None);
@@ -21,6 +23,7 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record<'_>) {
+        let _shield = Shield::new();
         let handler = HANDLER.read().unwrap_or_else(PoisonError::into_inner).clone();
         let text = record.args().to_string();
         match handler {
@@ -75,13 +78,16 @@ fn to_stderr(text: &str) {
 /// Runs a write that must not raise SIGPIPE, which C programs do not ignore by default.
 #[allow(unsafe_code)]
 fn without_sigpipe(write: impl FnOnce() -> io::Result<()>) {
-    let (mut pipe, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let [mut pipe, mut before, mut pending] = [MaybeUninit::uninit(); 3];
     // SAFETY: each set is filled before it is read, and the thread's mask is put back.
     unsafe {
         libc::sigemptyset(pipe.as_mut_ptr());
         libc::sigaddset(pipe.as_mut_ptr(), libc::SIGPIPE);
         libc::pthread_sigmask(libc::SIG_BLOCK, pipe.as_ptr(), before.as_mut_ptr());
-        if write().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        libc::sigpending(pending.as_mut_ptr());
+        // One that was pending already is the program's own.
+        let was_pending = libc::sigismember(pending.as_ptr(), libc::SIGPIPE) == 1;
+        if write().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) && !was_pending {
             libc::sigtimedwait(pipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());

@@ -235,7 +235,7 @@ pub unsafe extern "C" fn rdk_shutdown(conn: *mut rdk_conn) {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_close_start(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe { conn_of(conn) }?.start_close())
+    ffi::control(|| unsafe { conn_of(conn) }?.start_close())
 }
 
 /// Flushes for at most the close timeout, tells the peer, and always frees. Returns 0 if the peer's device
@@ -250,7 +250,7 @@ pub unsafe extern "C" fn rdk_close_start(conn: *mut rdk_conn) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_close(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe { ffi::take(conn) }.map_or(Ok(()), |conn| conn.conn.close()))
+    ffi::control(|| unsafe { ffi::take(conn) }.map_or(Ok(()), |conn| conn.conn.close()))
 }
 
 /// Takes a listener's next request, to look at before it is accepted or rejected.
@@ -382,7 +382,7 @@ pub unsafe extern "C" fn rdk_request_accept_start(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_request_reject(request: *mut rdk_request, reason: *const c_char) {
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe {
+    ffi::control(|| unsafe {
         if let Some(request) = ffi::take(request) {
             request.request.reject(ffi::optional_text(reason, "reason")?.unwrap_or_default());
         }

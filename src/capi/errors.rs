@@ -1,14 +1,14 @@
 //! Error codes, their sentences, and logging.
 
-use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use log::{Level, LevelFilter};
 
 use super::ffi;
 use crate::logging::{self, Handler};
+use crate::verbs::stay_loaded;
 use crate::{Error, ErrorKind};
 
 // cbindgen writes a negative number without parentheses, so C gets these two from cbindgen.toml.
@@ -73,22 +73,47 @@ const CODES: [(ErrorKind, rdk_error, &CStr); 16] = [
     (ErrorKind::Internal, rdk_error::RDK_EINTERNAL, c"internal error"),
 ];
 
-thread_local! {
-    /// Ends in a zero byte. Its room is reused, so that "would block" does not allocate.
-    static LAST_ERROR: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+/// The key of each thread's last error: a boxed `Vec<u8>` that ends in a zero byte, and whose room is reused so
+/// that "would block" does not allocate. A `thread_local!` would be gone before the `atexit` handlers run.
+fn last_error_key() -> Option<libc::pthread_key_t> {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    stay_loaded();
+    *KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: a value to fill, and a destructor that stays loaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(free_last_error)) } == 0).then_some(key)
+    })
+}
+
+fn keep_last_error(key: libc::pthread_key_t, message: &str) {
+    // SAFETY: the key's value is null or this thread's own box, to which there is no other reference.
+    unsafe {
+        match libc::pthread_getspecific(key).cast::<Vec<u8>>().as_mut() {
+            Some(text) => {
+                text.clear();
+                text.extend_from_slice(message.as_bytes());
+                text.push(0);
+            }
+            None => {
+                let text = Box::into_raw(Box::new([message.as_bytes(), &[0]].concat())).cast();
+                if libc::pthread_setspecific(key, text) != 0 {
+                    free_last_error(text);
+                }
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn free_last_error(text: *mut c_void) {
+    // SAFETY: a box from `keep_last_error`, which the key does not hold.
+    drop(unsafe { Box::from_raw(text.cast::<Vec<u8>>()) });
 }
 
 /// Keeps a failure for `rdk_last_error`, and gives its code.
 #[cold]
 #[inline(never)]
 pub(super) fn record(cause: Error) -> c_int {
-    // While a thread exits there is nowhere to keep it.
-    let _ = LAST_ERROR.try_with(|text| {
-        let text = &mut *text.borrow_mut();
-        text.clear();
-        text.extend_from_slice(cause.message().as_bytes());
-        text.push(0);
-    });
+    last_error_key().inspect(|&key| keep_last_error(key, cause.message()));
     CODES
         .iter()
         .find(|(kind, ..)| *kind == cause.kind())
@@ -110,11 +135,15 @@ pub extern "C" fn rdk_strerror(code: c_int) -> *const c_char {
 ///
 /// - Errors: none. Before the first failure it gives "no error".
 /// - Buffers: the text lasts until the thread's next failure, or its exit.
-/// - Threads: each has its own text, so call it on the thread that got the code.
+/// - Threads: each has its own text, so call it on the thread that got the code. It works in `atexit` handlers.
 #[unsafe(no_mangle)]
 pub extern "C" fn rdk_last_error() -> *const c_char {
-    let text = LAST_ERROR.try_with(|text| text.borrow().first().map(|_| text.borrow().as_ptr().cast()));
-    text.ok().flatten().unwrap_or(c"no error".as_ptr())
+    let Some(key) = last_error_key() else {
+        return c"the cause is unknown: no pthread key was left for it".as_ptr();
+    };
+    // SAFETY: the key's value is null or this thread's own box.
+    let text = unsafe { libc::pthread_getspecific(key).cast::<Vec<u8>>().as_ref() };
+    text.map_or(c"no error".as_ptr(), |text| text.as_ptr().cast())
 }
 
 /// Returns the library's version, such as "1.2.3".
@@ -167,7 +196,7 @@ pub unsafe extern "C" fn rdk_set_log(
             unsafe { handler(level, text.as_ptr(), std::ptr::with_exposed_provenance_mut(user)) }
         })
     });
-    ffi::status(|| {
+    ffi::control(|| {
         logging::set_handler(ffi::choice(&level, &Vec::from_iter(LevelFilter::iter()), "level")?, handler);
         Ok(())
     })

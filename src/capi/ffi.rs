@@ -8,6 +8,7 @@ use std::{ptr, slice};
 
 use super::errors::{RDK_FOREVER, record};
 use crate::Timeout;
+use crate::control;
 use crate::error::{Result, bail, ensure, error};
 
 /// Runs a call's body. A failure or a panic is recorded for `rdk_last_error`, and becomes `failed(code)`.
@@ -31,6 +32,11 @@ fn record_panic(panic: Box<dyn std::any::Any + Send>) -> c_int {
 #[inline(always)]
 pub fn status(body: impl FnOnce() -> Result<()>) -> c_int {
     guard_or(|code| code, || body().map(|()| 0))
+}
+
+/// The same for calls off the data path.
+pub fn control(body: impl FnOnce() -> Result<()>) -> c_int {
+    status(|| control::call(body))
 }
 
 /// For calls that return a count or a code.
@@ -61,9 +67,12 @@ pub fn pointer<T>(body: impl FnOnce() -> Result<*const T>) -> *mut T {
 
 /// For calls that make a handle, which is written only on success.
 pub unsafe fn create<T>(out: *mut *mut T, name: &str, body: impl FnOnce() -> Result<T>) -> c_int {
-    crate::logging::install();
+    let make = || {
+        crate::logging::install();
+        Ok(Box::into_raw(Box::new(body()?)))
+    };
     // SAFETY: the caller's contract.
-    unsafe { output(out, name, || Ok(Box::into_raw(Box::new(body()?)))) }
+    unsafe { output(out, name, || control::call(make)) }
 }
 
 /// For calls that give a value, which is written only on success.
@@ -95,7 +104,7 @@ pub unsafe fn take<T>(handle: *mut T) -> Option<Box<T>> {
 pub unsafe fn destroy<T>(handle: *mut T) {
     // SAFETY: the caller's contract.
     let handle = unsafe { take(handle) };
-    status(|| {
+    control(|| {
         drop(handle);
         Ok(())
     });

@@ -10,6 +10,7 @@ use super::connect::{conn_of, rdk_conn, rdk_listener};
 use super::ffi;
 use super::options::{self, rdk_options};
 use super::regions::rdk_domain;
+use crate::control;
 use crate::error::{Result, error};
 use crate::{Events, Poller, Srq};
 
@@ -190,7 +191,7 @@ pub unsafe extern "C" fn rdk_poller_wait(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_poller_fd(poller: *mut rdk_poller) -> c_int {
     // SAFETY: the module's contract.
-    ffi::guard_or(|code| code, || Ok(unsafe { poller_of(poller) }?.fd()?.as_raw_fd()))
+    ffi::guard_or(|code| code, || control::call(|| Ok(unsafe { poller_of(poller) }?.fd()?.as_raw_fd())))
 }
 
 /// Ends current and later waits on a poller with `RDK_ESHUTDOWN`.

@@ -147,7 +147,7 @@ pub unsafe extern "C" fn rdk_qp_transition(
 ) -> c_int {
     const STATES: [QpState; 5] = [QpState::Reset, QpState::Init, QpState::Rtr, QpState::Rts, QpState::Error];
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe {
+    ffi::control(|| unsafe {
         qp_of(qp)?
             .transition(ffi::choice(&state, &STATES, "state")?, peer.as_ref().map(QpAddress::from).as_ref())
     })
@@ -208,7 +208,7 @@ pub unsafe extern "C" fn rdk_exchange(
 ) -> c_int {
     crate::logging::install();
     // SAFETY: the module's contract; `mine` is no longer used when `theirs` is written.
-    ffi::status(|| unsafe {
+    ffi::control(|| unsafe {
         let (address, side) =
             (ffi::text(address, "address")?, ffi::choice(&side, &[Side::Listen, Side::Connect], "side")?);
         ffi::range(theirs.cast::<u8>(), len, "theirs")?;

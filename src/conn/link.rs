@@ -1,6 +1,5 @@
 //! What stays of a setup for the life of its connection, as a sign of the peer's life.
 
-use std::io::{ErrorKind, Read};
 use std::net::{Shutdown, TcpStream};
 
 use rdma_sys::rdma_cm_event_type::*;
@@ -38,9 +37,9 @@ impl Link {
             }
             // At most the one byte and the end can be waiting. More is not the peer that we know.
             Self::Tcp(socket) => loop {
-                match socket.file.read(&mut [0; 2]) {
+                match rustix::io::read(&socket.file, &mut [0; 2]) {
                     Ok(1) if !news.established => news.established = true,
-                    Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                    Err(rustix::io::Errno::AGAIN) => break,
                     _ => break news.down = true,
                 }
             },

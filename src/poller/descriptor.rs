@@ -14,6 +14,7 @@ use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
 
+use crate::cancel::Shield;
 use crate::error::{During, Result};
 use crate::wait::{ControlSet, Feed, Hub, epoll};
 
@@ -74,6 +75,7 @@ impl Descriptor {
                 OWN => {}
                 CONTROL => self.control.serve(),
                 token => {
+                    let _shield = Shield::new();
                     let feed = self.feeds.lock().get(&token).map(|(feed, _)| feed.clone());
                     feed.inspect(|feed| feed.ready());
                 }

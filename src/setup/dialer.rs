@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use crate::control;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::wait::{Attempt, Timeout, earliest};
 
@@ -75,7 +76,9 @@ impl<T> Dialer<T> {
     }
 
     pub fn advance(&mut self, now: Instant) -> Result<Attempt<T>> {
-        self.step(now).map_err(|cause| cause.during(format_args!("connecting to {:?}", self.name)))
+        // A send or a poller's wait comes here too, for a connection that was only started.
+        control::call(|| self.step(now))
+            .map_err(|cause| cause.during(format_args!("connecting to {:?}", self.name)))
     }
 
     fn step(&mut self, now: Instant) -> Result<Attempt<T>> {

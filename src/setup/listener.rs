@@ -15,6 +15,7 @@ use super::records::Gate;
 use super::request::{Caller, Request};
 use crate::address::Address;
 use crate::conn::Conn;
+use crate::control;
 use crate::device::{Alerts, Device, Port, Route};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::options::{Options, Settings, Setup};
@@ -179,15 +180,17 @@ impl Member for ListenerCore {
         if !interest.contains(Events::REQUEST) {
             return Attempt::Idle(None);
         }
-        let (mut state, now) = (self.state.lock(), Instant::now());
-        let timer = state.shake_hands(now);
-        if !state.is_full() {
-            state.request = state.next_request(&self.settings, now).transpose();
-        }
-        match (&state.established, &state.request) {
-            (None, None) => Attempt::Idle(earliest(timer, state.timer())),
-            _ => Attempt::Done(Events::REQUEST),
-        }
+        control::call(|| {
+            let (mut state, now) = (self.state.lock(), Instant::now());
+            let timer = state.shake_hands(now);
+            if !state.is_full() {
+                state.request = state.next_request(&self.settings, now).transpose();
+            }
+            match (&state.established, &state.request) {
+                (None, None) => Attempt::Idle(earliest(timer, state.timer())),
+                _ => Attempt::Done(Events::REQUEST),
+            }
+        })
     }
 
     fn append_feeds(&self, to: &mut Vec<Arc<dyn Feed>>) {

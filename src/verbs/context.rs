@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use rdma_sys::*;
 
+use super::data_path::DataPath;
 use super::{Blank, ObjectKey, Provider, Raw, destroyed, fetched, status};
+use crate::cancel::Shield;
 
 /// Fetches one of the provider's extended calls, or fails with "not supported".
 macro_rules! extended {
@@ -26,6 +28,7 @@ pub(super) use extended;
 pub struct Context {
     pub(super) raw: Raw<ibv_context>,
     pub provider: &'static Provider,
+    data_path: DataPath,
 }
 
 /// One filled slot of a device's GID tables.
@@ -64,7 +67,11 @@ impl Provider {
             // SAFETY: as above; an open device outlives the list.
             Raw::created(unsafe { (self.ibv_open_device)(*device) })
         })??;
-        let context = Context { raw, provider: self };
+        // SAFETY: an open context, whose table is filled and does not change.
+        let data_path = DataPath::new(unsafe { &(*raw.ptr()).ops });
+        let mut context = Context { raw, provider: self, data_path };
+        let vendor = context.query_device()?.vendor_id;
+        context.data_path.shield_if_in_kernel(vendor);
         rustix::io::ioctl_fionbio(&context, true)?;
         Ok(Arc::new(context))
     }
@@ -89,10 +96,8 @@ pub(super) unsafe fn device_name(device: *const ibv_device) -> String {
 }
 
 impl Context {
-    /// The table of data-path calls, which a provider fills when it opens the device.
-    pub(super) fn ops(&self) -> &ibv_context_ops {
-        // SAFETY: the context is alive, and its table does not change.
-        unsafe { &(*self.raw.ptr()).ops }
+    pub(super) fn ops(&self) -> &DataPath {
+        &self.data_path
     }
 
     /// The extended context around this one, if it reaches back to the field at `offset`.
@@ -124,6 +129,7 @@ impl Context {
     pub fn query_port(&self, port: u8) -> io::Result<ibv_port_attr> {
         let mut attributes = ibv_port_attr::blank();
         let query = extended!(self, query_port)?;
+        let _shield = Shield::new();
         // SAFETY: a live context, and a struct of the size given.
         status(unsafe { query(self.raw.ptr(), port, &mut attributes, size_of::<ibv_port_attr>()) })?;
         Ok(attributes)

@@ -1,14 +1,15 @@
-//! Keeps a forked child away from its parent's objects.
+//! Keeps a forked child away from its parent's objects, and the code in place for the process's life.
 //!
 //! A child shares the parent's descriptors and queues, and inherits locks whose owners it lacks.
 //! So it neither uses nor destroys anything inherited, and starts its own process-wide state.
 
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
 use std::sync::Once;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
+use crate::cancel::Shield;
 use crate::error::{Result, ensure};
 
 /// How many forks lie between the first process and this one.
@@ -41,6 +42,27 @@ pub fn keep_from_children(fd: BorrowedFd<'_>, is_kept: bool) {
     };
 }
 
+/// Makes `dlclose` leave this code in place, as threads, their destructors and open devices go on using it. A
+/// linker flag would not cover a plugin that links the static library.
+pub fn stay_loaded() {
+    // Not a `Once`: its waiter could hold the loader's lock, in a constructor.
+    static HAS_ASKED: AtomicBool = AtomicBool::new(false);
+    if HAS_ASKED.load(Ordering::Relaxed) || HAS_ASKED.swap(true, Ordering::Relaxed) {
+        return;
+    }
+    let (mut own, flags) = (MaybeUninit::uninit(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+    let _shield = Shield::new();
+    // SAFETY: `own` is filled before it is read, and nothing new is loaded.
+    unsafe {
+        if libc::dladdr((&raw const HAS_ASKED).cast(), own.as_mut_ptr()) != 0
+            && libc::dlopen(own.assume_init().dli_fname, flags).is_null()
+        {
+            // It is the program itself. Its own next `dlerror` must not tell of this.
+            libc::dlerror();
+        }
+    }
+}
+
 /// A value that only the process that made it can use or drop.
 #[derive(Clone)]
 pub struct ThisProcess<T> {
@@ -50,6 +72,7 @@ pub struct ThisProcess<T> {
 
 impl<T> ThisProcess<T> {
     pub fn new(value: T) -> Self {
+        stay_loaded();
         static WATCH_FORKS: Once = Once::new();
         WATCH_FORKS.call_once(|| {
             // SAFETY: the handler only touches atomics and closes descriptors, which a forked child may.

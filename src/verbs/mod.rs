@@ -7,6 +7,7 @@
 mod cm;
 mod context;
 mod cq;
+mod data_path;
 mod fork;
 mod pd;
 mod provider;
@@ -20,7 +21,7 @@ use std::ptr::NonNull;
 pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute, destination_gid};
 pub use context::{AsyncEvent, Context};
 pub use cq::{Completion, CompletionChannel, Completions, Cq, Status, Upcoming};
-pub use fork::{Pass, PerProcess, ThisProcess, keep_from_children};
+pub use fork::{Pass, PerProcess, ThisProcess, keep_from_children, stay_loaded};
 pub use pd::{Mr, Pd};
 pub use provider::Provider;
 pub use qp::{Qp, QpKind, QpShape};

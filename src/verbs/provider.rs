@@ -9,6 +9,7 @@ use once_cell::sync::Lazy;
 use rdma_sys::*;
 use rustix::mm::{MapFlags, ProtFlags};
 
+use crate::cancel::Shield;
 use crate::error::{Error, error};
 
 mod system {
@@ -30,17 +31,25 @@ type Allocate = unsafe extern "C" fn(usize) -> *mut c_void;
 type Free = unsafe extern "C" fn(*mut c_void, usize);
 
 macro_rules! provider_table {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         /// One implementation of libibverbs and librdmacm.
         pub struct Provider {
-            $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            $(pub(super) $name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
             /// The provider's own source of memory, which its peers can reach faster.
             allocator: Option<(Allocate, Free)>,
         }
 
         static SYSTEM: Lazy<Provider> = Lazy::new(|| {
             protect_from_fork();
-            Provider { $($name: system::$name,)* allocator: preloaded_allocator() }
+            $(
+                /// rdma-core reads, writes and closes through the C library, where a cancel would take effect.
+                unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+                    let _shield = Shield::new();
+                    // SAFETY: the caller keeps the same function's contract.
+                    unsafe { system::$name($($argument),*) }
+                }
+            )*
+            Provider { $($name,)* allocator: preloaded_allocator() }
         });
 
         static EMBEDDED: Provider = Provider {
@@ -51,50 +60,50 @@ macro_rules! provider_table {
 }
 
 provider_table! {
-    ibv_get_device_list(*mut c_int) -> *mut *mut ibv_device;
-    ibv_free_device_list(*mut *mut ibv_device);
-    ibv_open_device(*mut ibv_device) -> *mut ibv_context;
-    ibv_close_device(*mut ibv_context) -> c_int;
-    ibv_query_device(*mut ibv_context, *mut ibv_device_attr) -> c_int;
-    ibv_query_pkey(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
-    _ibv_query_gid_table(*mut ibv_context, *mut ibv_gid_entry, usize, u32, usize) -> isize;
-    ibv_get_async_event(*mut ibv_context, *mut ibv_async_event) -> c_int;
-    ibv_ack_async_event(*mut ibv_async_event);
-    ibv_alloc_pd(*mut ibv_context) -> *mut ibv_pd;
-    ibv_dealloc_pd(*mut ibv_pd) -> c_int;
-    ibv_reg_mr(*mut ibv_pd, *mut c_void, usize, c_int) -> *mut ibv_mr;
-    ibv_dereg_mr(*mut ibv_mr) -> c_int;
-    ibv_create_comp_channel(*mut ibv_context) -> *mut ibv_comp_channel;
-    ibv_destroy_comp_channel(*mut ibv_comp_channel) -> c_int;
-    ibv_create_cq(*mut ibv_context, c_int, *mut c_void, *mut ibv_comp_channel, c_int) -> *mut ibv_cq;
-    ibv_destroy_cq(*mut ibv_cq) -> c_int;
-    ibv_get_cq_event(*mut ibv_comp_channel, *mut *mut ibv_cq, *mut *mut c_void) -> c_int;
-    ibv_ack_cq_events(*mut ibv_cq, c_uint);
-    ibv_create_qp(*mut ibv_pd, *mut ibv_qp_init_attr) -> *mut ibv_qp;
-    ibv_modify_qp(*mut ibv_qp, *mut ibv_qp_attr, c_int) -> c_int;
-    ibv_query_qp(*mut ibv_qp, *mut ibv_qp_attr, c_int, *mut ibv_qp_init_attr) -> c_int;
-    ibv_destroy_qp(*mut ibv_qp) -> c_int;
-    ibv_create_srq(*mut ibv_pd, *mut ibv_srq_init_attr) -> *mut ibv_srq;
-    ibv_destroy_srq(*mut ibv_srq) -> c_int;
+    ibv_get_device_list(a: *mut c_int) -> *mut *mut ibv_device;
+    ibv_free_device_list(a: *mut *mut ibv_device);
+    ibv_open_device(a: *mut ibv_device) -> *mut ibv_context;
+    ibv_close_device(a: *mut ibv_context) -> c_int;
+    ibv_query_device(a: *mut ibv_context, b: *mut ibv_device_attr) -> c_int;
+    ibv_query_pkey(a: *mut ibv_context, b: u8, c: c_int, d: *mut u16) -> c_int;
+    _ibv_query_gid_table(a: *mut ibv_context, b: *mut ibv_gid_entry, c: usize, d: u32, e: usize) -> isize;
+    ibv_get_async_event(a: *mut ibv_context, b: *mut ibv_async_event) -> c_int;
+    ibv_ack_async_event(a: *mut ibv_async_event);
+    ibv_alloc_pd(a: *mut ibv_context) -> *mut ibv_pd;
+    ibv_dealloc_pd(a: *mut ibv_pd) -> c_int;
+    ibv_reg_mr(a: *mut ibv_pd, b: *mut c_void, c: usize, d: c_int) -> *mut ibv_mr;
+    ibv_dereg_mr(a: *mut ibv_mr) -> c_int;
+    ibv_create_comp_channel(a: *mut ibv_context) -> *mut ibv_comp_channel;
+    ibv_destroy_comp_channel(a: *mut ibv_comp_channel) -> c_int;
+    ibv_create_cq(a: *mut ibv_context, b: c_int, c: *mut c_void, d: *mut ibv_comp_channel, e: c_int) -> *mut ibv_cq;
+    ibv_destroy_cq(a: *mut ibv_cq) -> c_int;
+    ibv_get_cq_event(a: *mut ibv_comp_channel, b: *mut *mut ibv_cq, c: *mut *mut c_void) -> c_int;
+    ibv_ack_cq_events(a: *mut ibv_cq, b: c_uint);
+    ibv_create_qp(a: *mut ibv_pd, b: *mut ibv_qp_init_attr) -> *mut ibv_qp;
+    ibv_modify_qp(a: *mut ibv_qp, b: *mut ibv_qp_attr, c: c_int) -> c_int;
+    ibv_query_qp(a: *mut ibv_qp, b: *mut ibv_qp_attr, c: c_int, d: *mut ibv_qp_init_attr) -> c_int;
+    ibv_destroy_qp(a: *mut ibv_qp) -> c_int;
+    ibv_create_srq(a: *mut ibv_pd, b: *mut ibv_srq_init_attr) -> *mut ibv_srq;
+    ibv_destroy_srq(a: *mut ibv_srq) -> c_int;
     rdma_create_event_channel() -> *mut rdma_event_channel;
-    rdma_destroy_event_channel(*mut rdma_event_channel);
-    rdma_get_cm_event(*mut rdma_event_channel, *mut *mut rdma_cm_event) -> c_int;
-    rdma_ack_cm_event(*mut rdma_cm_event) -> c_int;
-    rdma_create_id(*mut rdma_event_channel, *mut *mut rdma_cm_id, *mut c_void, rdma_port_space::Type) -> c_int;
-    rdma_create_ep(*mut *mut rdma_cm_id, *mut rdma_addrinfo, *mut ibv_pd, *mut ibv_qp_init_attr) -> c_int;
-    rdma_migrate_id(*mut rdma_cm_id, *mut rdma_event_channel) -> c_int;
-    rdma_destroy_id(*mut rdma_cm_id) -> c_int;
-    rdma_set_option(*mut rdma_cm_id, c_int, c_int, *mut c_void, usize) -> c_int;
-    rdma_bind_addr(*mut rdma_cm_id, *mut sockaddr) -> c_int;
-    rdma_listen(*mut rdma_cm_id, c_int) -> c_int;
-    rdma_resolve_addr(*mut rdma_cm_id, *mut sockaddr, *mut sockaddr, c_int) -> c_int;
-    rdma_resolve_route(*mut rdma_cm_id, c_int) -> c_int;
-    rdma_init_qp_attr(*mut rdma_cm_id, *mut ibv_qp_attr, *mut c_int) -> c_int;
-    rdma_connect(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
-    rdma_establish(*mut rdma_cm_id) -> c_int;
-    rdma_accept(*mut rdma_cm_id, *mut rdma_conn_param) -> c_int;
-    rdma_reject(*mut rdma_cm_id, *const c_void, u8) -> c_int;
-    rdma_disconnect(*mut rdma_cm_id) -> c_int;
+    rdma_destroy_event_channel(a: *mut rdma_event_channel);
+    rdma_get_cm_event(a: *mut rdma_event_channel, b: *mut *mut rdma_cm_event) -> c_int;
+    rdma_ack_cm_event(a: *mut rdma_cm_event) -> c_int;
+    rdma_create_id(a: *mut rdma_event_channel, b: *mut *mut rdma_cm_id, c: *mut c_void, d: rdma_port_space::Type) -> c_int;
+    rdma_create_ep(a: *mut *mut rdma_cm_id, b: *mut rdma_addrinfo, c: *mut ibv_pd, d: *mut ibv_qp_init_attr) -> c_int;
+    rdma_migrate_id(a: *mut rdma_cm_id, b: *mut rdma_event_channel) -> c_int;
+    rdma_destroy_id(a: *mut rdma_cm_id) -> c_int;
+    rdma_set_option(a: *mut rdma_cm_id, b: c_int, c: c_int, d: *mut c_void, e: usize) -> c_int;
+    rdma_bind_addr(a: *mut rdma_cm_id, b: *mut sockaddr) -> c_int;
+    rdma_listen(a: *mut rdma_cm_id, b: c_int) -> c_int;
+    rdma_resolve_addr(a: *mut rdma_cm_id, b: *mut sockaddr, c: *mut sockaddr, d: c_int) -> c_int;
+    rdma_resolve_route(a: *mut rdma_cm_id, b: c_int) -> c_int;
+    rdma_init_qp_attr(a: *mut rdma_cm_id, b: *mut ibv_qp_attr, c: *mut c_int) -> c_int;
+    rdma_connect(a: *mut rdma_cm_id, b: *mut rdma_conn_param) -> c_int;
+    rdma_establish(a: *mut rdma_cm_id) -> c_int;
+    rdma_accept(a: *mut rdma_cm_id, b: *mut rdma_conn_param) -> c_int;
+    rdma_reject(a: *mut rdma_cm_id, b: *const c_void, c: u8) -> c_int;
+    rdma_disconnect(a: *mut rdma_cm_id) -> c_int;
 }
 
 impl Provider {

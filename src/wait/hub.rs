@@ -20,6 +20,7 @@ use rustix::event::{EventfdFlags, Timespec, eventfd};
 
 use super::Signal;
 use super::sys::{AtomicBool, AtomicU64, AtomicUsize, Mutex, epoll, io};
+use crate::cancel::Shield;
 use crate::error::{During, Result};
 use crate::verbs::{PerProcess, keep_from_children};
 
@@ -213,6 +214,7 @@ impl Hub {
     }
 
     fn dispatch(&self, token: u64) {
+        let _shield = Shield::new();
         match token {
             WAKER => drop(io::read(&self.waker, &mut [0; 8])),
             CONTROL => {

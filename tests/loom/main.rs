@@ -3,6 +3,8 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "the models use a part of each module")]
 
+#[path = "../../src/cancel.rs"]
+mod cancel;
 #[path = "../../src/error.rs"]
 mod error;
 mod sys;
