@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Error, ErrorKind, Result, bail, ensure, error};
 
 const FORMS: &str = r#"write "host:port", "[IPv6]:port" or ":port""#;
 
@@ -111,10 +111,25 @@ pub fn source_towards(peer: IpAddr) -> Option<IpAddr> {
     Some(socket.local_addr().ok()?.ip())
 }
 
+/// Listens on the first of a name's addresses that this machine has.
+pub fn bind_first<T>(
+    name: &str,
+    addresses: Vec<SocketAddr>,
+    bind: impl Fn(SocketAddr) -> Result<T>,
+) -> Result<T> {
+    let mut outcome = Err(error!(Unreachable, "the name has no address"));
+    for local in addresses {
+        outcome = bind(local);
+        if !outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Unreachable) {
+            break;
+        }
+    }
+    outcome.map_err(|cause: Error| cause.during(format_args!("listening on {:?}", name.trim())))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::error::ErrorKind;
 
     #[test]
     fn takes_addresses_as_people_type_them() {

@@ -1,14 +1,15 @@
-//! rdma_cm ids that share one channel, each with a mailbox for its events.
+//! rdma_cm ids that share one channel, each with a queue for its events.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustix::event::epoll::EventFlags;
 
+use crate::address::source_towards;
 use crate::error::{During, Error, Result, error};
 use crate::verbs::{CmChannel, CmEvent, CmId, CmRoute, ObjectKey, PerProcess, Provider};
 use crate::wait::{Hub, Signal, Source, Watch};
@@ -19,16 +20,16 @@ const MOST_WAITING_REQUESTS: usize = 16384;
 /// An id whose events any waiter collects and acknowledges.
 pub struct Id {
     id: CmId,
-    mailbox: Arc<Mutex<Mailbox>>,
-    office: Arc<Office>,
+    queue: Arc<Mutex<EventQueue>>,
+    dispatcher: Arc<Dispatcher>,
 }
 
 /// An event, and the new id that it brings if it is a connect request.
-pub type Mail = (CmEvent, Option<Id>);
+pub type Event = (CmEvent, Option<Id>);
 
 #[derive(Default)]
-struct Mailbox {
-    mail: VecDeque<Mail>,
+struct EventQueue {
+    events: VecDeque<Event>,
     signal: Option<Arc<Signal>>,
 }
 
@@ -39,26 +40,26 @@ impl Id {
         signal: &Arc<Signal>,
         make: impl FnOnce(&Arc<CmChannel>) -> io::Result<CmId>,
     ) -> Result<Self> {
-        let office = Office::of(provider)?;
-        let id = office.adopt(make(&office.channel)?);
+        let dispatcher = Dispatcher::of(provider)?;
+        let id = dispatcher.adopt(make(&dispatcher.channel)?);
         id.attach(signal);
         Ok(id)
     }
 
     /// Has later events notify `signal`.
     pub fn attach(&self, signal: &Arc<Signal>) {
-        self.mailbox.lock().signal = Some(signal.clone());
+        self.queue.lock().signal = Some(signal.clone());
     }
 
-    pub fn next_event(&self) -> Option<Mail> {
-        self.mailbox.lock().mail.pop_front()
+    pub fn next_event(&self) -> Option<Event> {
+        self.queue.lock().events.pop_front()
     }
 
     /// Keeps the id, and `dependent`, which is dropped before it, until its next event has come.
     pub fn drop_when_answered(self, dependent: impl Send + 'static) {
-        let office = self.office.clone();
-        office.abandoned.lock().push((Box::new(dependent), self));
-        office.drop_answered();
+        let dispatcher = self.dispatcher.clone();
+        dispatcher.abandoned.lock().push((Box::new(dependent), self));
+        dispatcher.drop_answered();
     }
 }
 
@@ -72,34 +73,48 @@ impl Deref for Id {
 
 impl Drop for Id {
     fn drop(&mut self) {
-        self.office.mailboxes.lock().remove(&self.id.key());
+        self.dispatcher.queues.lock().remove(&self.id.key());
     }
 }
 
+/// Whether `ip` stands for this machine as a whole. A device's own address may lie in 127.0.0.0/8 too.
+pub fn is_plain_loopback(provider: &'static Provider, ip: IpAddr) -> bool {
+    let has_device = || route_from(provider, ip).is_some_and(|route| route.device.is_some());
+    ip.is_loopback() && (ip == Ipv4Addr::LOCALHOST || ip.is_ipv6() || !has_device())
+}
+
+/// The device and port that the routing table picks for `peer`.
+pub fn route_towards(provider: &'static Provider, peer: IpAddr) -> Option<CmRoute> {
+    let source = if peer.is_loopback() { peer } else { source_towards(peer)? };
+    route_from(provider, source).filter(|route| route.device.is_some())
+}
+
 /// The device and port that own a local address.
-pub fn route_from(provider: &'static Provider, source: IpAddr) -> Option<CmRoute> {
-    let id = CmId::new(&Office::of(provider).ok()?.channel).ok()?;
+fn route_from(provider: &'static Provider, source: IpAddr) -> Option<CmRoute> {
+    let id = CmId::new(&Dispatcher::of(provider).ok()?.channel).ok()?;
     id.bind(SocketAddr::new(source, 0)).ok()?;
     Some(id.route())
 }
 
-/// One provider's channel, and where its events go.
-struct Office {
+/// Reads one provider's channel, and puts each event in its id's queue.
+struct Dispatcher {
     this: Weak<Self>,
     channel: Arc<CmChannel>,
-    mailboxes: Mutex<HashMap<ObjectKey, Weak<Mutex<Mailbox>>>>,
+    queues: Mutex<HashMap<ObjectKey, Weak<Mutex<EventQueue>>>>,
     abandoned: Mutex<Vec<(Box<dyn Send>, Id)>>,
     /// Held from reading an event until it is delivered, so that each id gets its events in order.
     reading: Mutex<()>,
 }
 
-impl Office {
+impl Dispatcher {
     fn of(provider: &'static Provider) -> Result<Arc<Self>> {
-        type Open = Vec<(Arc<Office>, Watch<Arc<CmChannel>>)>;
+        type Open = Vec<(Arc<Dispatcher>, Watch<Arc<CmChannel>>)>;
         static OPEN: PerProcess<Mutex<Open>> = PerProcess::new();
         let mut open = OPEN.get_or_try_init(|| Ok(Mutex::default()))?.lock();
-        if let Some((office, _)) = open.iter().find(|(office, _)| office.channel.provider == provider) {
-            return Ok(office.clone());
+        if let Some((dispatcher, _)) =
+            open.iter().find(|(dispatcher, _)| dispatcher.channel.provider == provider)
+        {
+            return Ok(dispatcher.clone());
         }
         let channel = CmChannel::new(provider)
             .map_err(|cause| match cause.raw_os_error() {
@@ -112,18 +127,18 @@ impl Office {
                 _ => Error::from(cause),
             })
             .during("opening rdma_cm")?;
-        let (mailboxes, abandoned, reading) = Default::default();
-        let office =
-            Arc::new_cyclic(|this| Self { this: this.clone(), channel, mailboxes, abandoned, reading });
-        let watch = Hub::get()?.watch(office.channel.clone(), EventFlags::IN, office.this.clone())?;
-        open.push((office.clone(), watch));
-        Ok(office)
+        let (queues, abandoned, reading) = Default::default();
+        let dispatcher =
+            Arc::new_cyclic(|this| Self { this: this.clone(), channel, queues, abandoned, reading });
+        let watch = Hub::get()?.watch(dispatcher.channel.clone(), EventFlags::IN, dispatcher.this.clone())?;
+        open.push((dispatcher.clone(), watch));
+        Ok(dispatcher)
     }
 
     fn adopt(self: &Arc<Self>, id: CmId) -> Id {
-        let mailbox = Arc::default();
-        self.mailboxes.lock().insert(id.key(), Arc::downgrade(&mailbox));
-        Id { id, mailbox, office: self.clone() }
+        let queue = Arc::default();
+        self.queues.lock().insert(id.key(), Arc::downgrade(&queue));
+        Id { id, queue, dispatcher: self.clone() }
     }
 
     fn drop_answered(&self) {
@@ -133,22 +148,22 @@ impl Office {
     }
 }
 
-impl Source for Office {
+impl Source for Dispatcher {
     fn ready(&self) {
-        let Some(office) = self.this.upgrade() else { return };
+        let Some(dispatcher) = self.this.upgrade() else { return };
         let _reading = self.reading.lock();
-        while let Some((mailbox, mut event)) =
-            self.channel.next_event(|key| self.mailboxes.lock().get(&key).cloned())
+        while let Some((queue, mut event)) =
+            self.channel.next_event(|key| self.queues.lock().get(&key).cloned())
         {
-            let request = event.request.take().map(|id| office.adopt(id));
-            if let Some(mailbox) = mailbox.as_ref().and_then(Weak::upgrade) {
-                let mut mailbox = mailbox.lock();
-                if request.is_some() && mailbox.mail.len() >= MOST_WAITING_REQUESTS {
+            let request = event.request.take().map(|id| dispatcher.adopt(id));
+            if let Some(queue) = queue.as_ref().and_then(Weak::upgrade) {
+                let mut queue = queue.lock();
+                if request.is_some() && queue.events.len() >= MOST_WAITING_REQUESTS {
                     log::info!("rejecting a caller: {MOST_WAITING_REQUESTS} are waiting to be accepted");
                     continue;
                 }
-                mailbox.mail.push_back((event, request));
-                mailbox.signal.iter().for_each(|signal| signal.notify());
+                queue.events.push_back((event, request));
+                queue.signal.iter().for_each(|signal| signal.notify());
             }
         }
         self.drop_answered();

@@ -11,6 +11,7 @@ use crate::verbs::Provider;
 
 /// The devices that some options allow, usable or not, and the choice among them.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Survey {
     /// Whether these are embedded devices rather than the kernel's.
     pub embedded: bool,
@@ -22,6 +23,7 @@ pub struct Survey {
 
 /// A device that opens.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Findings {
     /// Its limits and ports.
     pub info: DeviceInfo,
@@ -33,6 +35,7 @@ pub struct Findings {
 
 /// What helps to diagnose a port.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PortFindings {
     /// Why it cannot carry traffic, if it cannot.
     pub state: Result<()>,
@@ -48,6 +51,7 @@ pub struct PortFindings {
 
 /// The port and the GID that a connection would use.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Choice {
     /// The device's name.
     pub device: String,

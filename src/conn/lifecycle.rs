@@ -147,7 +147,8 @@ impl Session {
                 }
                 error!(
                     Unreachable,
-                    "setup worked, but no RDMA traffic passes {ends}; check the fabric and its firewall"
+                    "setup worked, but no RDMA traffic passes {ends}; {}",
+                    self.endpoint.machine.port.path_remedy()
                 )
             }
             IBV_WC_RETRY_EXC_ERR => self.silence_error(),

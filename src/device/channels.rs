@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 
 use super::events::{EVENTS_PER_TURN, Event, Routes};
-use crate::error::{During, Result};
-use crate::verbs::{CompletionChannel, Context};
+use crate::error::{During, Result, pinning_error};
+use crate::verbs::{CompletionChannel, Context, Cq};
 use crate::wait::{Feed, Hub, Signal, Source, Watch};
 
 /// Channels take this fraction of the descriptor limit, and at most as much again for threads that have none.
@@ -68,12 +68,16 @@ impl Channels {
 /// A completion channel whose events are passed on for as long as this lives.
 pub struct Channel {
     watch: Mutex<Option<Watch<Arc<CompletionChannel>>>>,
-    pub(super) verbs: Arc<CompletionChannel>,
+    verbs: Arc<CompletionChannel>,
     channels: Arc<Channels>,
     key: Key,
 }
 
 impl Channel {
+    pub fn create_cq(&self, entries: u32) -> Result<Arc<Cq>> {
+        Cq::new(&self.verbs, entries).map_err(|cause| pinning_error(cause, "a completion queue", None))
+    }
+
     /// Lets the poller of the signal's handle know that completions come this way.
     pub fn feed(self: &Arc<Self>, signal: &Signal) {
         signal.add_feed(Arc::<Self>::downgrade(self));

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::diagnosis::{NO_PROVIDER, kernel_devices, node_problem};
 use super::{Device, Port};
-use crate::address::source_towards;
+use crate::cm;
 use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
 use crate::verbs::{CmRoute, Provider};
 
@@ -115,13 +115,8 @@ impl Selector {
 
     /// The same among `ports`, of which there is at least one.
     pub fn best_of(&self, mut ports: Vec<Port>, peer: Option<IpAddr>) -> (Port, &'static str) {
-        let source = peer.filter(|_| ports.len() > 1).and_then(source_towards);
-        let owner = source.filter(|source| !source.is_loopback()).and_then(|source| {
-            let route = crate::cm::route_from(self.provider, source)?;
-            ports.iter().position(|port| {
-                route.device.as_ref() == Some(&port.device.name) && route.port == port.number
-            })
-        });
+        let route = peer.filter(|_| ports.len() > 1).and_then(|peer| cm::route_towards(self.provider, peer));
+        let owner = route.and_then(|route| ports.iter().position(|port| port.is_on(&route)));
         let reason = match (owner, ports.len()) {
             (Some(_), _) => "the route to the peer goes through it",
             (None, 1) if self.is_named() => "it was asked for by name",
@@ -137,7 +132,7 @@ impl Selector {
         ensure!(
             self.allows_device(name) && self.port.is_none_or(|port| port == route.port),
             Unreachable,
-            "the route goes through {name}:{}, not through the device that the options name",
+            "the route goes through {name}:{}, not through the device that the options or their domain name",
             route.port
         );
         Port::query(&Device::open(self.provider, name).during(name)?, route.port)

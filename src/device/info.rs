@@ -7,6 +7,7 @@ use crate::error::{During, Result};
 
 /// A device and its limits.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct DeviceInfo {
     /// The name that [`Options::device`](crate::Options::device) takes.
     pub name: String,
@@ -32,6 +33,7 @@ pub struct DeviceInfo {
 
 /// A port and its tables.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct PortInfo {
     /// Its number, from 1.
     pub number: u8,
@@ -53,6 +55,7 @@ pub struct PortInfo {
 
 /// The kind of fabric.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LinkLayer {
     /// InfiniBand.
     InfiniBand,
@@ -64,6 +67,7 @@ pub enum LinkLayer {
 
 /// One slot of a port's GID table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Gid {
     /// The slot, which can change when addresses are added or removed.
     pub index: u32,
@@ -75,6 +79,7 @@ pub struct Gid {
 
 /// The protocol of a GID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum GidKind {
     /// InfiniBand.
     InfiniBand,

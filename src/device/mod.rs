@@ -20,7 +20,7 @@ pub use self::choice::Selector;
 pub use self::events::{Alerts, Event, Events, Route, Sink};
 pub use self::info::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, describe, devices};
 pub use self::port::{GidChoice, Mtu, Port};
-use crate::error::{During, Result, ensure, pinning_error};
+use crate::error::{During, Result, ensure};
 use crate::verbs::{Context, Cq, PerProcess, Provider};
 
 /// An open device. A process opens each once and keeps it.
@@ -45,7 +45,7 @@ impl Device {
         {
             return Ok(device.clone());
         }
-        let context = provider.open(name).during("opening the device")?;
+        let context = Context::open(provider, name).during("opening the device")?;
         let limits = context.query_device().during("querying the device")?;
         let events = Events::watch(&context)?;
         let device = Arc::new(Self {
@@ -64,8 +64,7 @@ impl Device {
     /// A completion queue, and the channel that passes on its events for as long as it is kept.
     pub fn create_cq(&self, entries: u32) -> Result<(Arc<Cq>, Arc<Channel>)> {
         let channel = self.channels.for_new_queue()?;
-        let cq = Cq::new(&channel.verbs, entries);
-        Ok((cq.map_err(|cause| pinning_error(cause, "a completion queue", None))?, channel))
+        Ok((channel.create_cq(entries)?, channel))
     }
 
     pub fn has_atomics(&self) -> bool {

@@ -9,6 +9,7 @@ use rdma_sys::*;
 use super::{Device, Gid, GidKind, LinkLayer};
 use crate::address::source_towards;
 use crate::error::{During, Result, bail, ensure, error};
+use crate::verbs::CmRoute;
 
 /// A snapshot of a port. Its tables are read at each use, as their entries move.
 #[derive(Clone)]
@@ -58,6 +59,19 @@ impl Port {
             }
             _ => bail!(NoDevice, "the port is down; check its cable, and that its network interface is up"),
         }
+    }
+
+    pub fn is_on(&self, route: &CmRoute) -> bool {
+        route.device.as_ref() == Some(&self.device.name) && route.port == self.number
+    }
+
+    /// What to check when a setup has worked and yet no RDMA traffic passes.
+    pub fn path_remedy(&self) -> &'static str {
+        self.device.context.provider.limit_of_reach().unwrap_or(match self.link {
+            LinkLayer::Roce => "check that both ends are on one RoCE network, which passes UDP port 4791",
+            LinkLayer::InfiniBand => "check that both ends are on one InfiniBand fabric, in one partition",
+            LinkLayer::Iwarp => "check that both ends are on one iWARP network",
+        })
     }
 
     pub fn gids(&self) -> Result<Vec<Gid>> {

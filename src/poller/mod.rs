@@ -30,6 +30,12 @@ pub trait Pollable {
 /// Keeps [`Member`] private while [`Pollable`] is public.
 pub struct Handle(Arc<dyn Member>);
 
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
+    }
+}
+
 impl Pollable for Conn {
     fn member(&self) -> Result<Handle> {
         self.as_member().map(Handle)

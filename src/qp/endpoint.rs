@@ -77,7 +77,11 @@ impl Endpoint {
         let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
-        let (cq, channel) = device.create_cq(send_depth + recv_depth)?;
+        let (cq, channel) = match &srq {
+            // A retired queue pair would keep a channel of its own open, and its SRQ's events wake its poller anyway.
+            Some(srq) => (srq.channel.create_cq(send_depth)?, srq.channel.clone()),
+            None => device.create_cq(send_depth + recv_depth)?,
+        };
         channel.feed(signal);
         let inline = settings.inline_size.unwrap_or(u32::MAX).min(payload + header as u32);
         let mut shape =

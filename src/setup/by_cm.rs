@@ -21,9 +21,12 @@ use crate::verbs::{CmEvent, CmId, CmOption, CmParams};
 use crate::wait::Signal;
 
 const RESOLVE_LIMIT: Duration = Duration::from_secs(2);
-/// InfiniBand's reasons for a rejection: by the listening program, and for want of one.
-const REJECTED_BY_PROGRAM: i32 = 28;
+
+/// InfiniBand's reasons for a rejection. iWARP gives a negative errno instead.
+const NO_RESOURCES: i32 = 3;
 const NO_SUCH_SERVICE: i32 = 8;
+const REJECTED_BY_PROGRAM: i32 = 28;
+const WRONG_VERSION: i32 = 31;
 
 /// Refuses the options that rdma_cm leaves no room for.
 pub fn check_options(settings: &Settings) -> Result<()> {
@@ -41,15 +44,20 @@ pub fn check_options(settings: &Settings) -> Result<()> {
 }
 
 /// On RoCE rdma_cm does not connect to a loopback address, so this machine's own go first.
-pub fn with_loopback_replaced(ports: &[Port], addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>> {
-    let Some(loopback) = addresses.iter().find(|address| address.ip().is_loopback()) else {
+pub fn with_loopback_replaced(
+    settings: &Settings,
+    ports: &[Port],
+    addresses: Vec<SocketAddr>,
+) -> Result<Vec<SocketAddr>> {
+    let is_loopback = |address: &SocketAddr| cm::is_plain_loopback(settings.selector.provider, address.ip());
+    let Some(loopback) = addresses.iter().copied().find(is_loopback) else {
         return Ok(addresses);
     };
     let own = ports.iter().map(Port::addresses).collect::<Result<Vec<_>>>()?.concat();
     if own.is_empty() {
         return Ok(addresses);
     }
-    let others = addresses.iter().copied().filter(|address| !address.ip().is_loopback());
+    let others = addresses.iter().copied().filter(|address| !is_loopback(address));
     Ok(own.into_iter().map(|ip| SocketAddr::new(ip, loopback.port())).chain(others).collect())
 }
 
@@ -154,9 +162,19 @@ impl CmCall {
         if matches!(cause.kind(), ErrorKind::NoMemory | ErrorKind::NoDevice | ErrorKind::Access) {
             return cause;
         }
-        let remedy =
-            "use an address on the RDMA network, or TCP setup; the embedded device reaches only this machine";
-        error!(Unreachable, "no RDMA device reaches {} ({cause}); {remedy}", self.peer.ip())
+        let reach = self.settings.selector.provider.limit_of_reach();
+        let remedy = reach.unwrap_or("use an address on the RDMA network, or TCP setup");
+        match self.other_route() {
+            Some(other_route) => error!(Unreachable, "{cause}; {other_route}"),
+            None => error!(Unreachable, "no RDMA device reaches {} ({cause}); {remedy}", self.peer.ip()),
+        }
+    }
+
+    /// Says so if the call is tied to one device, and the routing table picks another.
+    fn other_route(&self) -> Option<String> {
+        let selector = &self.settings.selector;
+        let route = selector.is_named().then(|| cm::route_towards(selector.provider, self.peer.ip()))??;
+        selector.admit(&route).err().map(|cause| cause.to_string())
     }
 
     /// With the route known, creates the queue pair and asks the listener.
@@ -189,7 +207,6 @@ impl Call<Connected> for CmCall {
     fn advance(&mut self) -> Result<Progress<Connected>> {
         let id = self.id.take().ok_or_else(|| error!(Internal, "a finished call was advanced"))?;
         while let Some((event, _)) = id.next_event() {
-            let has_reason = event.params.private_data.iter().any(|&byte| byte != 0);
             match (event.kind, event.status) {
                 (RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     id.resolve_route(RESOLVE_LIMIT).map_err(|cause| self.unreachable(cause.into()))?;
@@ -203,13 +220,9 @@ impl Call<Connected> for CmCall {
                     return self.finish(id, &event).map(Progress::Done);
                 }
                 (RDMA_CM_EVENT_ADDR_CHANGE, _) => {}
-                (RDMA_CM_EVENT_REJECTED, status) if has_reason || status == REJECTED_BY_PROGRAM => {
-                    return Err(decode_refusal(&event.params.private_data));
-                }
-                // iWARP gives an errno instead of a reason.
-                (RDMA_CM_EVENT_REJECTED, NO_SUCH_SERVICE | ..0) => return Ok(Progress::NobodyListens),
-                (RDMA_CM_EVENT_REJECTED, reason) => {
-                    bail!(Refused, "the peer's connection manager refused, with reason {reason}")
+                (RDMA_CM_EVENT_REJECTED, status) => {
+                    return rejection(status, &event.params.private_data)
+                        .map_or(Ok(Progress::NobodyListens), Err);
                 }
                 (RDMA_CM_EVENT_DEVICE_REMOVAL, _) => bail!(NoDevice, "the device was removed"),
                 (_, status) => {
@@ -220,8 +233,35 @@ impl Call<Connected> for CmCall {
             }
         }
         self.id = Some(id);
-        Ok(Progress::Talking)
+        Ok(Progress::AwaitingReply)
     }
+
+    fn explain_silence(&self) -> String {
+        let Some(Endpoint { machine, .. }) = &self.endpoint else {
+            return "rdma_cm is still resolving the route".to_owned();
+        };
+        let doubt = "it may not have arrived, or the listener may not be accepting";
+        format!("the request left by {}; {}", machine.port, self.other_route().as_deref().unwrap_or(doubt))
+    }
+}
+
+/// The error for a rejection, or none if it means that nothing listens.
+fn rejection(status: i32, private_data: &[u8]) -> Option<Error> {
+    let is = |reason, errno: i32| status == reason || status == -errno;
+    Some(if status == REJECTED_BY_PROGRAM || private_data.iter().any(|&byte| byte != 0) {
+        decode_refusal(private_data)
+    } else if is(NO_RESOURCES, libc::EMFILE) {
+        error!(
+            Refused,
+            "the listener is out of descriptors or other resources; raise its `ulimit -n`, or try later"
+        )
+    } else if is(WRONG_VERSION, libc::EPROTO) {
+        error!(Protocol, "the listener's device speaks another version; use one release on both ends")
+    } else if status == NO_SUCH_SERVICE || status < 0 {
+        return None;
+    } else {
+        error!(Refused, "the peer's connection manager refused, with reason {status}")
+    })
 }
 
 /// rdma_cm picks the device by route, unless a source address pins it.
@@ -240,4 +280,23 @@ pub(super) fn set_traffic_class(id: &CmId, settings: &Settings) -> Result<()> {
         return Ok(());
     }
     id.set(CmOption::TrafficClass(settings.traffic_class)).during("setting the traffic class")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_each_reason_for_a_rejection() {
+        for (statuses, kind, words) in [
+            ([3, -libc::EMFILE], ErrorKind::Refused, "out of descriptors"),
+            ([31, -libc::EPROTO], ErrorKind::Protocol, "another version"),
+        ] {
+            for cause in statuses.map(|status| rejection(status, &[0; 148]).unwrap()) {
+                assert!(cause.kind() == kind && cause.to_string().contains(words), "{cause}");
+            }
+        }
+        assert!(rejection(8, &[]).is_none() && rejection(-libc::ECONNREFUSED, &[]).is_none());
+        assert!(rejection(-libc::ECONNREFUSED, b"full").unwrap().to_string().contains("full"));
+    }
 }

@@ -1,5 +1,7 @@
 //! Queue pairs for programs that exchange addresses themselves.
 
+use std::fmt;
+
 use parking_lot::Mutex;
 
 use super::connect::port_for_exchange;
@@ -115,5 +117,11 @@ impl QueuePair {
         let conn = Conn::new(Connected { endpoint, link: Link::Manual, peer });
         conn.finish_handshake()?;
         Ok(conn)
+    }
+}
+
+impl fmt::Debug for QueuePair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueuePair").field("address", &self.address().ok()).finish_non_exhaustive()
     }
 }

@@ -8,8 +8,9 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::connect::{connector_endpoint, own_offer, port_for_exchange};
 use super::dialer::{Call, Progress};
-use super::offer::{ACCEPT_ROOM, Offer, Step, decode_refusal};
-use super::records::Swap;
+use super::offer::{ACCEPT_ROOM, Offer, Step, decode_refusal, encode_refusal};
+use super::swap::Swap;
+use crate::address::canonical;
 use crate::conn::{Connected, Ends, Link};
 use crate::device::{Gid, Port};
 use crate::error::{Result, ensure, error};
@@ -54,6 +55,12 @@ impl Record {
         record.private_len = private_data.len() as u8;
         record.private_data[..private_data.len()].copy_from_slice(private_data);
         record
+    }
+
+    /// The record for a caller that the listener has no descriptor for.
+    pub fn out_of_descriptors(settings: &Settings) -> Vec<u8> {
+        let cause = error!(NoMemory, "it is out of descriptors; raise its `ulimit -n`, or try later");
+        Self::new(settings, None, &encode_refusal(settings, &cause)).as_bytes().to_vec()
     }
 
     /// The peer's address and offer, or why there will be no connection.
@@ -108,6 +115,10 @@ impl Call<Connected> for TcpCall {
             Ok(Connected { endpoint, link: Link::Tcp(swap.socket), peer: offer.into_peer(ends, false) })
         })
     }
+
+    fn explain_silence(&self) -> String {
+        self.parts.as_ref().map(|(_, swap)| swap.explain_silence()).unwrap_or_default()
+    }
 }
 
 /// The listener's side, from a caller's record to the answer.
@@ -125,7 +136,10 @@ impl TcpRequest {
     pub fn read(&mut self, settings: &Settings) -> Result<(Port, Offer)> {
         let (peer, offer) = Record::read(settings, Step::Connect, &self.swap.incoming)?;
         self.peer = peer;
-        Ok((port_for_exchange(settings, Some(self.swap.peer.ip()))?, offer))
+        // Every caller on this machine has one source address, so there the address that it called tells more.
+        let is_local = self.swap.peer.ip().is_loopback();
+        let towards = if is_local { canonical(self.swap.socket.file.local_addr()?) } else { self.swap.peer };
+        Ok((port_for_exchange(settings, Some(towards.ip()))?, offer))
     }
 
     /// Readies the queue pair and answers. After a failure the caller can still be refused.

@@ -2,20 +2,19 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::by_cm::{self, CmCall};
 use super::by_tcp::TcpCall;
 use super::dialer::Dialer;
 use super::offer::{Offer, Step};
 use crate::address::Address;
-use crate::conn::{Conn, Connected, Dial};
+use crate::conn::Conn;
 use crate::device::Port;
 use crate::error::{During, ErrorKind, Result};
 use crate::options::{Options, Settings, Setup};
 use crate::qp::{Endpoint, check_routable};
 use crate::verbs::QpKind;
-use crate::wait::{Attempt, Signal};
+use crate::wait::Signal;
 
 impl Conn {
     /// Connects to `"host:port"` or `"[IPv6]:port"`. While nothing listens there, it tries again
@@ -33,7 +32,7 @@ impl Conn {
         let (settings, ports) = checked(options, Step::Connect)?;
         let (mut addresses, signal) = (parsed.to_connect()?, Signal::new()?);
         if settings.setup == Setup::Cm {
-            addresses = by_cm::with_loopback_replaced(&ports, addresses)?;
+            addresses = by_cm::with_loopback_replaced(&settings, &ports, addresses)?;
         }
         let dialer = Dialer::new(address, addresses, settings.connect_timeout, {
             let (settings, signal) = (settings.clone(), signal.clone());
@@ -43,16 +42,6 @@ impl Conn {
             }
         });
         Ok(Self::dialing(signal, &settings, Box::new(dialer)))
-    }
-}
-
-impl Dial for Dialer<Connected> {
-    fn advance(&mut self, now: Instant) -> Result<Attempt<Connected>> {
-        Dialer::advance(self, now)
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.deadline
     }
 }
 

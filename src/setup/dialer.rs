@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use crate::conn::{Connected, Dial};
 use crate::control;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::wait::{Attempt, Timeout, earliest};
@@ -10,9 +11,9 @@ use crate::wait::{Attempt, Timeout, earliest};
 /// How one call to one address stands. An `Unreachable` error moves on to the next address.
 pub enum Progress<T> {
     /// Nothing at that address has answered yet.
-    Ringing,
+    Connecting,
     /// Something has, or the setup has a time limit of its own for that.
-    Talking,
+    AwaitingReply,
     NobodyListens,
     Done(T),
 }
@@ -21,8 +22,8 @@ impl<T> Progress<T> {
     /// Goes on from an answer.
     pub fn then<U>(self, next: impl FnOnce(T) -> Result<U>) -> Result<Progress<U>> {
         Ok(match self {
-            Self::Ringing => Progress::Ringing,
-            Self::Talking => Progress::Talking,
+            Self::Connecting => Progress::Connecting,
+            Self::AwaitingReply => Progress::AwaitingReply,
             Self::NobodyListens => Progress::NobodyListens,
             Self::Done(answer) => Progress::Done(next(answer)?),
         })
@@ -31,12 +32,15 @@ impl<T> Progress<T> {
 
 pub trait Call<T>: Send {
     fn advance(&mut self) -> Result<Progress<T>>;
+
+    /// What is known of why there is no answer yet.
+    fn explain_silence(&self) -> String;
 }
 
 type Start<T> = Box<dyn Fn(SocketAddr) -> Result<Box<dyn Call<T>>> + Send>;
 
 pub struct Dialer<T> {
-    pub deadline: Option<Instant>,
+    deadline: Option<Instant>,
     /// The address as the program gave it.
     name: String,
     addresses: Vec<SocketAddr>,
@@ -52,7 +56,7 @@ pub struct Dialer<T> {
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// How long one silent address may keep the others waiting.
-const RING_LIMIT: Duration = Duration::from_secs(2);
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 
 impl<T> Dialer<T> {
     pub fn new(
@@ -94,22 +98,23 @@ impl<T> Dialer<T> {
                 Err(cause) => (Err(cause), now),
             },
         };
-        let ring_limit = (self.addresses.len() > 1).then(|| since + RING_LIMIT);
+        let connect_limit = (self.addresses.len() > 1).then(|| since + CONNECT_LIMIT);
         let miss = match progress {
             Ok(Progress::Done(answer)) => return Ok(Attempt::Done(answer)),
             Ok(Progress::NobodyListens) => None,
             // A call made just before the deadline says less than the refusals before it.
-            Ok(_) if is_late && self.was_refused && now - since < RING_LIMIT / 2 => {
+            Ok(_) if is_late && self.was_refused && now - since < CONNECT_LIMIT / 2 => {
                 return Err(nobody_listens());
             }
             Ok(_) if is_late => {
-                return Err(error!(TimedOut, "no answer in time; is the listener accepting?"));
+                let why = self.call.as_ref().map(|(call, _)| call.explain_silence()).unwrap_or_default();
+                return Err(error!(TimedOut, "no answer in time: {why}"));
             }
-            Ok(Progress::Talking) => return Ok(Attempt::Idle(self.deadline)),
-            Ok(Progress::Ringing) if ring_limit.is_none_or(|limit| now < limit) => {
-                return Ok(Attempt::Idle(earliest(self.deadline, ring_limit)));
+            Ok(Progress::AwaitingReply) => return Ok(Attempt::Idle(self.deadline)),
+            Ok(Progress::Connecting) if connect_limit.is_none_or(|limit| now < limit) => {
+                return Ok(Attempt::Idle(earliest(self.deadline, connect_limit)));
             }
-            Ok(Progress::Ringing) => Some(error!(Unreachable, "{} does not answer", self.addresses[0])),
+            Ok(Progress::Connecting) => Some(error!(Unreachable, "{} does not answer", self.addresses[0])),
             Err(cause) if cause.kind() == ErrorKind::Unreachable => Some(cause),
             Err(cause) => return Err(cause),
         };
@@ -130,6 +135,16 @@ impl<T> Dialer<T> {
             self.pause = LONGEST_PAUSE.min(self.pause * 2);
         }
         Ok(())
+    }
+}
+
+impl Dial for Dialer<Connected> {
+    fn advance(&mut self, now: Instant) -> Result<Attempt<Connected>> {
+        Dialer::advance(self, now)
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.deadline
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::dialer::{Call, Dialer, Progress};
-use super::listener::bind_first;
-use super::records::{Gate, Swap};
-use crate::address::Address;
+use super::dialer::Dialer;
+use super::swap::Swap;
+use super::swap_listener::SwapListener;
+use crate::address::{Address, bind_first};
 use crate::error::{Result, ensure, error};
 use crate::wait::{self, Attempt, Signal, Timeout};
 
@@ -27,11 +27,11 @@ pub fn exchange(address: &str, side: Side, mine: &[u8], timeout: Timeout) -> Res
     let (parsed, signal) = (Address::parse(address)?, Signal::new()?);
     let record = match side {
         Side::Listen => {
-            let mut gate = bind_first(address, parsed.to_listen()?, |local| {
-                Gate::open(local, &signal, mine, len, Timeout::Forever)
+            let mut listener = bind_first(address, parsed.to_listen()?, |local| {
+                SwapListener::open(local, &signal, mine, len, Timeout::Forever, None)
             })?;
             wait::until(&signal, timeout, Duration::ZERO, |_| {
-                Ok(gate
+                Ok(listener
                     .next(Instant::now())?
                     .map_or(Attempt::Idle(None), |swap| Attempt::Done(swap.incoming)))
             })?
@@ -45,10 +45,4 @@ pub fn exchange(address: &str, side: Side, mine: &[u8], timeout: Timeout) -> Res
         }
     };
     record.ok_or_else(|| error!(TimedOut, "no peer sent its record to {address:?} in time"))
-}
-
-impl Call<Vec<u8>> for Swap {
-    fn advance(&mut self) -> Result<Progress<Vec<u8>>> {
-        self.call()?.then(|()| Ok(std::mem::take(&mut self.incoming)))
-    }
 }

@@ -1,30 +1,26 @@
 //! Listens, and runs many handshakes at once so that no caller holds up another.
 
-use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::by_tcp::{Record, TcpRequest};
-use super::cm_gate::CmGate;
+use super::cm_listener::CmListener;
 use super::connect::checked;
+use super::handshakes::Handshakes;
 use super::offer::Step;
-use super::records::Gate;
 use super::request::{Caller, Request};
-use crate::address::Address;
+use super::swap_listener::SwapListener;
+use crate::address::{Address, bind_first};
 use crate::conn::Conn;
 use crate::control;
 use crate::device::{Alerts, Device, Port, Route};
-use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::error::{ErrorKind, Result, ensure, error};
 use crate::options::{Options, Settings, Setup};
 use crate::verbs::ThisProcess;
 use crate::wait::{self, Attempt, Effort, Events, Feed, Member, Signal, Timeout, earliest};
-
-/// Past this many handshakes, callers wait; and the oldest handshake is dropped once it is this old.
-const MOST_HANDSHAKES: usize = 128;
-const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(1);
 
 /// Waits for connections. Any threads may use it at once.
 pub struct Listener(ThisProcess<Arc<ListenerCore>>);
@@ -37,17 +33,17 @@ pub struct ListenerCore {
 }
 
 struct State {
-    entrance: Entrance,
+    passive: Passive,
     devices: Devices,
     /// What a poller has found, for the next call to take.
     request: Option<Result<Request>>,
-    established: Option<Conn>,
-    handshakes: VecDeque<(Conn, Instant)>,
+    handshakes: Handshakes,
 }
 
-enum Entrance {
-    Cm(CmGate),
-    Tcp(Gate),
+/// The setup's listening end.
+enum Passive {
+    Cm(CmListener),
+    Tcp(SwapListener),
 }
 
 /// The devices that a listener can answer on. The failure of any wakes it.
@@ -80,18 +76,20 @@ impl Listener {
     pub fn bind(address: &str, options: &Options) -> Result<Self> {
         let parsed = Address::parse(address)?;
         let ((settings, ports), signal) = (checked(options, Step::Accept)?, Signal::new()?);
-        let entrance = bind_first(address, parsed.to_listen()?, |local| match settings.setup {
-            Setup::Cm => CmGate::open(&settings, &ports, local, &signal).map(Entrance::Cm),
+        let passive = bind_first(address, parsed.to_listen()?, |local| match settings.setup {
+            Setup::Cm => CmListener::open(&settings, &ports, local, &signal).map(Passive::Cm),
             Setup::Tcp => {
-                Gate::open(local, &signal, &[], Record::LEN, settings.connect_timeout).map(Entrance::Tcp)
+                let refusal = Some(Record::out_of_descriptors(&settings));
+                SwapListener::open(local, &signal, &[], Record::LEN, settings.connect_timeout, refusal)
+                    .map(Passive::Tcp)
             }
         })?;
-        let port = match &entrance {
-            Entrance::Cm(gate) => gate.port(),
-            Entrance::Tcp(gate) => gate.port(),
+        let port = match &passive {
+            Passive::Cm(listener) => listener.port(),
+            Passive::Tcp(listener) => listener.port(),
         }?;
-        let (devices, handshakes) = (Devices::watch(&ports, &signal), VecDeque::new());
-        let state = Mutex::new(State { entrance, devices, request: None, established: None, handshakes });
+        let (devices, handshakes) = (Devices::watch(&ports, &signal), Handshakes::new(&signal));
+        let state = Mutex::new(State { passive, devices, request: None, handshakes });
         Ok(Self(ThisProcess::new(Arc::new(ListenerCore { signal, settings, port, state }))))
     }
 
@@ -105,18 +103,18 @@ impl Listener {
         let core = self.core()?;
         core.wait(timeout, |state, now| {
             loop {
-                let timer = state.shake_hands(now);
-                if let Some(conn) = state.established.take() {
-                    // The listener's poller must let go of the connection's feeds.
-                    core.signal.tell_observer();
+                let timer = state.handshakes.advance(now);
+                if let Some(conn) = state.handshakes.take_established() {
                     return Ok(Attempt::Done(conn));
                 }
-                let request = if state.is_full() { None } else { state.next_request(&core.settings, now)? };
+                let request = if state.handshakes.is_full() {
+                    None
+                } else {
+                    state.next_request(&core.settings, now)?
+                };
                 let Some(request) = request else { return Ok(Attempt::Idle(earliest(timer, state.timer()))) };
                 if let Some(conn) = unless_callers_fault(request.start_accept(None))? {
-                    let listener = core.signal.clone();
-                    conn.signal()?.forward(move || listener.notify())?;
-                    state.handshakes.push_back((conn, now));
+                    state.handshakes.add(conn, now)?;
                 }
             }
         })
@@ -141,6 +139,12 @@ impl Listener {
 
     pub(crate) fn core(&self) -> Result<&Arc<ListenerCore>> {
         self.0.get()
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").field("port", &self.port().ok()).finish_non_exhaustive()
     }
 }
 
@@ -182,20 +186,19 @@ impl Member for ListenerCore {
         }
         control::call(|| {
             let (mut state, now) = (self.state.lock(), Instant::now());
-            let timer = state.shake_hands(now);
-            if !state.is_full() {
+            let timer = state.handshakes.advance(now);
+            if !state.handshakes.is_full() {
                 state.request = state.next_request(&self.settings, now).transpose();
             }
-            match (&state.established, &state.request) {
-                (None, None) => Attempt::Idle(earliest(timer, state.timer())),
+            match (state.handshakes.has_established(), &state.request) {
+                (false, None) => Attempt::Idle(earliest(timer, state.timer())),
                 _ => Attempt::Done(Events::REQUEST),
             }
         })
     }
 
     fn append_feeds(&self, to: &mut Vec<Arc<dyn Feed>>) {
-        let state = self.state.lock();
-        state.handshakes.iter().flat_map(|(conn, _)| conn.signal()).for_each(|it| it.append_feeds(to));
+        self.state.lock().handshakes.append_feeds(to);
     }
 
     fn is_worth_spinning_on(&self) -> bool {
@@ -204,13 +207,9 @@ impl Member for ListenerCore {
 }
 
 impl State {
-    fn is_full(&self) -> bool {
-        self.handshakes.len() >= MOST_HANDSHAKES
-    }
-
     fn timer(&self) -> Option<Instant> {
-        match &self.entrance {
-            Entrance::Tcp(gate) if !self.is_full() => gate.timer(),
+        match &self.passive {
+            Passive::Tcp(listener) if !self.handshakes.is_full() => listener.timer(),
             _ => None,
         }
     }
@@ -218,43 +217,14 @@ impl State {
     fn next_request(&mut self, settings: &Arc<Settings>, now: Instant) -> Result<Option<Request>> {
         self.devices.check()?;
         while self.request.is_none() {
-            let caller = match &mut self.entrance {
-                Entrance::Cm(gate) => gate.next()?.map(Caller::Cm),
-                Entrance::Tcp(gate) => gate.next(now)?.map(|swap| Caller::Tcp(TcpRequest::new(swap))),
+            let caller = match &mut self.passive {
+                Passive::Cm(listener) => listener.next()?.map(Caller::Cm),
+                Passive::Tcp(listener) => listener.next(now)?.map(|swap| Caller::Tcp(TcpRequest::new(swap))),
             };
             let Some(caller) = caller else { break };
             self.request = unless_callers_fault(Request::read(settings, caller)).transpose();
         }
         self.request.take().transpose()
-    }
-
-    /// Advances the handshakes until one is established, and gives their next timer.
-    fn shake_hands(&mut self, now: Instant) -> Option<Instant> {
-        let (mut index, mut timer) = (0, None);
-        while self.established.is_none()
-            && let Some((conn, since)) = self.handshakes.get(index)
-        {
-            let eviction = (index == 0 && self.is_full()).then(|| *since + PATIENCE_WHEN_FULL);
-            match conn.try_handshake(Effort::BeforeSleep(now)) {
-                Ok(Attempt::Busy) => {}
-                Ok(Attempt::Idle(next)) if eviction.is_none_or(|eviction| now < eviction) => {
-                    timer = earliest(earliest(timer, next), eviction);
-                    index += 1;
-                }
-                Ok(Attempt::Done(())) => {
-                    self.established = self.handshakes.remove(index).map(|(conn, _)| conn);
-                    self.established.iter().for_each(Conn::detach_from_listener);
-                }
-                outcome => {
-                    log::info!(
-                        "dropping a caller: {}",
-                        outcome.err().unwrap_or_else(|| error!(TimedOut, "it is silent"))
-                    );
-                    self.handshakes.remove(index);
-                }
-            }
-        }
-        timer
     }
 }
 
@@ -264,20 +234,4 @@ fn unless_callers_fault<T>(outcome: Result<T>) -> Result<Option<T>> {
         Err(cause) if matches!(cause.kind(), ErrorKind::NoMemory | ErrorKind::Internal) => Err(cause),
         outcome => Ok(outcome.ok()),
     }
-}
-
-/// Listens on the first of a name's addresses that this machine has.
-pub fn bind_first<T>(
-    name: &str,
-    addresses: Vec<SocketAddr>,
-    bind: impl Fn(SocketAddr) -> Result<T>,
-) -> Result<T> {
-    let mut outcome = Err(error!(Unreachable, "the name has no address"));
-    for local in addresses {
-        outcome = bind(local);
-        if !outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Unreachable) {
-            break;
-        }
-    }
-    outcome.map_err(|cause: Error| cause.during(format_args!("listening on {:?}", name.trim())))
 }

@@ -3,14 +3,16 @@
 mod by_cm;
 mod by_hand;
 mod by_tcp;
-mod cm_gate;
+mod cm_listener;
 mod connect;
 mod dialer;
 mod exchange;
+mod handshakes;
 mod listener;
 mod offer;
-mod records;
 mod request;
+mod swap;
+mod swap_listener;
 
 pub use by_hand::QueuePair;
 pub use exchange::{Side, exchange};

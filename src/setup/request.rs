@@ -1,5 +1,6 @@
 //! A caller that waits for the program's yes or no.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::by_tcp::TcpRequest;
-use super::cm_gate::CmRequest;
+use super::cm_listener::CmRequest;
 use super::connect::own_offer;
 use super::offer::{Offer, Step, encode_refusal};
 use crate::conn::{Conn, Connected, Ends, Link};
@@ -148,6 +149,12 @@ impl Request {
         if let Some(pending) = self.0.if_ours() {
             pending.refuse(reason);
         }
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("peer", &self.peer().ok()).finish_non_exhaustive()
     }
 }
 

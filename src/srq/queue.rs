@@ -30,7 +30,7 @@ pub struct SharedQueue {
     hub: &'static Hub,
     this: Weak<Self>,
     _routes: [Route; 2],
-    channel: Arc<Channel>,
+    pub channel: Arc<Channel>,
 }
 
 struct State {
@@ -107,7 +107,6 @@ impl SharedQueue {
         backlog_limit: usize,
         share: Option<Share>,
     ) -> Tenant {
-        self.channel.feed(&alerts.signal);
         self.state
             .lock()
             .mailboxes

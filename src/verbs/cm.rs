@@ -10,7 +10,7 @@ use std::{io, ptr};
 use rdma_sys::*;
 use socket2::SockAddr;
 
-use super::context::device_name;
+use super::provider::device_name;
 use super::{Blank, ObjectKey, Provider, Raw, destroyed, fetched, status};
 
 /// Where the events of many ids arrive.

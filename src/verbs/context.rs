@@ -1,6 +1,5 @@
 //! An open device: its queries and its asynchronous events.
 
-use std::ffi::CStr;
 use std::io;
 use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -9,6 +8,7 @@ use std::sync::Arc;
 use rdma_sys::*;
 
 use super::data_path::DataPath;
+use super::provider::device_name;
 use super::{Blank, ObjectKey, Provider, Raw, destroyed, fetched, status};
 use crate::cancel::Shield;
 
@@ -28,7 +28,7 @@ pub(super) use extended;
 pub struct Context {
     pub(super) raw: Raw<ibv_context>,
     pub provider: &'static Provider,
-    data_path: DataPath,
+    vendor: u32,
 }
 
 /// One filled slot of a device's GID tables.
@@ -52,52 +52,24 @@ pub enum AsyncEvent {
     Other(u32),
 }
 
-impl Provider {
-    /// The names of the provider's devices.
-    pub fn device_names(&self) -> io::Result<Vec<String>> {
-        // SAFETY: the devices are alive while the list is.
-        self.with_devices(|devices| devices.iter().map(|&device| unsafe { device_name(device) }).collect())
-    }
-
-    pub fn open(&'static self, name: &str) -> io::Result<Arc<Context>> {
-        let raw = self.with_devices(|devices| {
+impl Context {
+    pub fn open(provider: &'static Provider, name: &str) -> io::Result<Arc<Self>> {
+        let raw = provider.with_devices(|devices| {
             // SAFETY: the devices are alive while the list is.
             let device = devices.iter().find(|&&device| unsafe { device_name(device) } == name);
             let device = device.ok_or_else(|| io::Error::from_raw_os_error(libc::ENODEV))?;
             // SAFETY: as above; an open device outlives the list.
-            Raw::created(unsafe { (self.ibv_open_device)(*device) })
+            Raw::created(unsafe { (provider.ibv_open_device)(*device) })
         })??;
-        // SAFETY: an open context, whose table is filled and does not change.
-        let data_path = DataPath::new(unsafe { &(*raw.ptr()).ops });
-        let mut context = Context { raw, provider: self, data_path };
-        let vendor = context.query_device()?.vendor_id;
-        context.data_path.shield_if_in_kernel(vendor);
+        let mut context = Self { raw, provider, vendor: 0 };
+        context.vendor = context.query_device()?.vendor_id;
         rustix::io::ioctl_fionbio(&context, true)?;
         Ok(Arc::new(context))
     }
 
-    fn with_devices<T>(&self, read: impl FnOnce(&[*mut ibv_device]) -> T) -> io::Result<T> {
-        let mut count = 0;
-        // SAFETY: the list holds `count` devices, and is freed once, after its last use.
-        unsafe {
-            let list = Raw::created((self.ibv_get_device_list)(&mut count))?;
-            let result = read(std::slice::from_raw_parts(list.ptr(), count as usize));
-            (self.ibv_free_device_list)(list.ptr());
-            Ok(result)
-        }
-    }
-}
-
-/// # Safety
-/// `device` is alive.
-pub(super) unsafe fn device_name(device: *const ibv_device) -> String {
-    // SAFETY: a live device's name is a C string.
-    unsafe { CStr::from_ptr((*device).name.as_ptr()) }.to_string_lossy().into_owned()
-}
-
-impl Context {
-    pub(super) fn ops(&self) -> &DataPath {
-        &self.data_path
+    pub(super) fn ops(&self) -> DataPath {
+        // SAFETY: the context is alive, and its provider has filled the table.
+        DataPath::new(unsafe { &(*self.raw.ptr()).ops }, self.vendor)
     }
 
     /// The extended context around this one, if it reaches back to the field at `offset`.

@@ -24,16 +24,13 @@ pub struct DataPath {
 
 impl DataPath {
     /// Arming is shielded on any device, as a sleep follows it.
-    pub fn new(ops: &ibv_context_ops) -> Self {
-        let ibv_context_ops { post_send, post_recv, post_srq_recv, poll_cq, .. } = *ops;
+    pub fn new(ops: &ibv_context_ops, vendor: u32) -> Self {
+        let ibv_context_ops { mut post_send, post_recv, post_srq_recv, poll_cq, .. } = *ops;
+        if DOORBELL_IN_KERNEL.contains(&vendor) {
+            post_send = post_send.and(Some(shielded_post_send as _));
+        }
         let req_notify_cq = ops.req_notify_cq.and(Some(shielded_arm as _));
         Self { post_send, post_recv, post_srq_recv, poll_cq, req_notify_cq }
-    }
-
-    pub fn shield_if_in_kernel(&mut self, vendor: u32) {
-        if DOORBELL_IN_KERNEL.contains(&vendor) {
-            self.post_send = self.post_send.and(Some(shielded_post_send as _));
-        }
     }
 }
 

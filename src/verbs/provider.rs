@@ -9,6 +9,7 @@ use once_cell::sync::Lazy;
 use rdma_sys::*;
 use rustix::mm::{MapFlags, ProtFlags};
 
+use super::Raw;
 use crate::cancel::Shield;
 use crate::error::{Error, error};
 
@@ -127,6 +128,31 @@ impl Provider {
         softverbs::settings::Settings::from_env().err().map(|cause| error!(Invalid, "{cause}"))
     }
 
+    /// Whom its devices can reach, if that is not a matter of the network.
+    pub fn limit_of_reach(&self) -> Option<&'static str> {
+        (self == Self::embedded()).then_some(
+            "the embedded device reaches only this machine's processes with the same user, network namespace \
+             and RDMAKIT_SOFT_FABRIC",
+        )
+    }
+
+    /// The names of the provider's devices.
+    pub fn device_names(&self) -> io::Result<Vec<String>> {
+        // SAFETY: the devices are alive while the list is.
+        self.with_devices(|devices| devices.iter().map(|&device| unsafe { device_name(device) }).collect())
+    }
+
+    pub(super) fn with_devices<T>(&self, read: impl FnOnce(&[*mut ibv_device]) -> T) -> io::Result<T> {
+        let mut count = 0;
+        // SAFETY: the list holds `count` devices, and is freed once, after its last use.
+        unsafe {
+            let list = Raw::created((self.ibv_get_device_list)(&mut count))?;
+            let result = read(std::slice::from_raw_parts(list.ptr(), count as usize));
+            (self.ibv_free_device_list)(list.ptr());
+            Ok(result)
+        }
+    }
+
     /// Maps `len` zeroed bytes, aligned to a page.
     pub fn allocate(&self, len: usize) -> io::Result<NonNull<u8>> {
         let start = match self.allocator {
@@ -158,6 +184,13 @@ impl PartialEq for Provider {
     fn eq(&self, other: &Self) -> bool {
         ptr::eq(self, other)
     }
+}
+
+/// # Safety
+/// `device` is alive.
+pub(super) unsafe fn device_name(device: *const ibv_device) -> String {
+    // SAFETY: a live device's name is a C string.
+    unsafe { CStr::from_ptr((*device).name.as_ptr()) }.to_string_lossy().into_owned()
 }
 
 fn preloaded_allocator() -> Option<(Allocate, Free)> {

@@ -121,3 +121,12 @@ fn an_idle_member_that_is_shut_down_is_reported() {
     listener.shutdown();
     expect(&poller, 1, Events::CLOSED);
 }
+
+#[test]
+fn an_event_loop_can_take_the_poller_itself() {
+    let (poller, at_once) = (poller(), Timespec::default());
+    let is_readable = || poll(&mut [PollFd::new(&poller, PollFlags::IN)], Some(&at_once)) == Ok(1);
+    poller.shutdown();
+    assert!(is_readable());
+    assert_eq!(format!("{poller:?}"), "Poller { .. }");
+}

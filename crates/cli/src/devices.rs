@@ -116,13 +116,13 @@ impl Devices {
 }
 
 impl Chosen {
-    fn new(Choice { device, port, reason, gid }: Choice) -> rdmakit::Result<Self> {
+    fn new(Choice { device, port, reason, gid, .. }: Choice) -> rdmakit::Result<Self> {
         gid.map(|(gid, gid_reason)| Self { device, port, reason, gid_index: gid.index, gid_reason })
     }
 }
 
 impl Device {
-    fn new(Findings { info, firmware, ports }: Findings) -> Self {
+    fn new(Findings { info, firmware, ports, .. }: Findings) -> Self {
         let features = [(info.atomics, "atomics"), (info.srq, "SRQ"), (info.xrc, "XRC")];
         Self {
             name: info.name,
@@ -142,6 +142,7 @@ pub fn link_name(link: LinkLayer) -> &'static str {
         LinkLayer::InfiniBand => "InfiniBand",
         LinkLayer::Roce => "RoCE",
         LinkLayer::Iwarp => "iWARP",
+        _ => "other",
     }
 }
 
@@ -154,6 +155,7 @@ impl Port {
                 GidKind::InfiniBand => link_name(info.link),
                 GidKind::RoceV1 => "RoCE v1",
                 GidKind::RoceV2 => "RoCE v2",
+                _ => "other",
             },
         };
         Self {

@@ -72,7 +72,6 @@ fn check_drivers(survey: &Survey) -> Finding {
 fn check_address(label: &str, info: &PortInfo, port: &PortFindings, is_needed: bool) -> Option<Finding> {
     let addresses: Vec<_> = port.addresses.iter().map(ToString::to_string).collect();
     Some(match info.link {
-        LinkLayer::Iwarp => return None,
         LinkLayer::InfiniBand => Finding::ok("address", format!("{label} has LID {}", info.lid)),
         LinkLayer::Roce if !addresses.is_empty() => {
             Finding::ok("address", format!("{label} has {}", addresses.join(", ")))
@@ -83,6 +82,7 @@ fn check_address(label: &str, info: &PortInfo, port: &PortFindings, is_needed: b
             format!("{label} has no routable IP address, which rdma_cm needs"),
             format!("give its interface one: ip address add ADDRESS/PREFIX dev {}", interface(port)),
         ),
+        _ => return None,
     })
 }
 
@@ -114,7 +114,7 @@ fn interface(port: &PortFindings) -> String {
 fn check_choice(survey: &Survey) -> Finding {
     const LISTED: &str = "use one that `rdmakit devices` lists";
     match &survey.choice {
-        Ok(Choice { device, port, reason, gid: Ok((gid, _)) }) => {
+        Ok(Choice { device, port, reason, gid: Ok((gid, _)), .. }) => {
             Finding::ok("choice", format!("{device}:{port} with GID {}, because {reason}", gid.index))
         }
         Ok(Choice { gid: Err(cause), .. }) | Err(cause) => {

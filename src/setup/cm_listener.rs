@@ -16,14 +16,14 @@ use crate::qp::{Endpoint, Path};
 use crate::verbs::{CmId, CmOption, CmParams, CmRoute, destination_gid};
 use crate::wait::Signal;
 
-pub struct CmGate {
+pub struct CmListener {
     /// One, or one for each IP version.
     ids: Vec<cm::Id>,
     /// rdma_cm takes a loopback address for a wildcard, so other hosts are turned away here.
     only_this_machine: bool,
 }
 
-impl CmGate {
+impl CmListener {
     pub fn open(
         settings: &Settings,
         ports: &[Port],
@@ -31,7 +31,7 @@ impl CmGate {
         signal: &Arc<Signal>,
     ) -> Result<Self> {
         let has_link = |link| ports.iter().any(|port| port.link == link);
-        let only_this_machine = address.ip().is_loopback();
+        let only_this_machine = cm::is_plain_loopback(settings.selector.provider, address.ip());
         // On RoCE this machine's callers come by a port's own address.
         if only_this_machine && has_link(LinkLayer::Roce) {
             address.set_ip(if address.is_ipv4() {
@@ -44,15 +44,15 @@ impl CmGate {
         let is_split = address.ip() == Ipv6Addr::UNSPECIFIED && has_link(LinkLayer::Iwarp);
         let listen = |address| listen(settings, address, !is_split, signal);
         let first = if is_split { (Ipv4Addr::UNSPECIFIED, address.port()).into() } else { address };
-        let mut gate = Self { ids: vec![listen(first)?], only_this_machine };
+        let mut listener = Self { ids: vec![listen(first)?], only_this_machine };
         if is_split {
-            address.set_port(gate.port()?);
+            address.set_port(listener.port()?);
             match listen(address) {
                 Err(cause) if cause.kind() == ErrorKind::Unreachable => log::debug!("without IPv6: {cause}"),
-                second => gate.ids.push(second?),
+                second => listener.ids.push(second?),
             }
         }
-        Ok(gate)
+        Ok(listener)
     }
 
     pub fn port(&self) -> Result<u16> {
