@@ -35,7 +35,7 @@ help: ## List the targets
 
 c_examples: $(EXAMPLES) ## Build the examples into build/c_examples/
 
-demo: c_examples ## Run every example pair
+demo: packages-test c_examples ## Run every example pair
 	@set -e; for script in tests/scripts/example_*_test.sh; do \
 		echo; sed -n 2p $$script; \
 		RDMAKIT_TEST_EXAMPLES=$(BUILD)/c_examples RDMAKIT_TEST_LIB_DIR=$(LIB_DIR) bash $$script || [ $$? = 77 ]; \

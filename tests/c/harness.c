@@ -119,7 +119,8 @@ const char *test_host6(void) {
         return getenv("RDMAKIT_TEST_HOST6");
     struct sockaddr_in6 loopback = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     int probe = socket(AF_INET6, SOCK_STREAM, 0);
-    bool has_ipv6 = bind(probe, (struct sockaddr *)&loopback, sizeof loopback) == 0;
+    bool has_ipv6 = probe >= 0 && bind(probe, (struct sockaddr *)&loopback, sizeof loopback) == 0;
+    CHECK(has_ipv6 || errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL);
     close(probe);
     return has_ipv6 ? "::1" : NULL;
 }

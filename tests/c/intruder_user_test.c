@@ -16,8 +16,9 @@ typedef struct names {
 } names;
 
 static void become_stranger(void) {
-    if (setgid(NOBODY) != 0 || setuid(NOBODY) != 0)
+    if (geteuid() != 0)
         skip("changing the user needs root");
+    CHECK(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
 }
 
 // The sockets that listen on this test's fabric.

@@ -51,9 +51,17 @@ on_iwarp() { ! on_real_device && [[ ${RDMAKIT_SOFT_PROFILE-} == iwarp ]]; }
 
 skip_on_iwarp() { ! on_iwarp || skip "iWARP $*"; }
 
-has_xrc() { [[ $("${verbs[@]}" ibv_devinfo -v) =~ [[:space:]]XRC[[:space:]] ]]; }
+has_xrc() {
+    local info
+    info=$("${verbs[@]}" ibv_devinfo -v) || fail "ibv_devinfo cannot tell whether the device has XRC"
+    [[ $info =~ [[:space:]]XRC[[:space:]] ]]
+}
 
-need_xrc() { has_xrc || skip "the device has no XRC"; }
+need_xrc() {
+    ! has_xrc || return 0
+    on_real_device || on_iwarp || fail "the embedded device shows no XRC"
+    skip "the device has no XRC"
+}
 
 # Prints a port that no socket and no other test has. It lies below those that the system hands out.
 free_port() {
