@@ -5,6 +5,7 @@ mod choice;
 mod diagnosis;
 mod events;
 mod info;
+mod link;
 mod port;
 mod quirks;
 
@@ -18,7 +19,8 @@ pub use self::channels::Channel;
 use self::channels::Channels;
 pub use self::choice::Selector;
 pub use self::events::{Alerts, Event, Events, Route, Sink};
-pub use self::info::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, describe, devices};
+pub use self::info::{DeviceInfo, PortInfo, describe, devices};
+pub use self::link::{Gid, GidKind, LinkLayer};
 pub use self::port::{GidChoice, Mtu, Port};
 use crate::error::{During, Result, ensure};
 use crate::verbs::{Context, Cq, PerProcess, Provider};

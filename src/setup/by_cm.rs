@@ -7,14 +7,14 @@ use std::time::Duration;
 use rdma_sys::ibv_qp_state;
 use rdma_sys::rdma_cm_event_type::*;
 
-use super::connect::{connector_endpoint, own_offer};
 use super::dialer::{Call, Progress};
 use super::offer::{Offer, Step, decode_refusal};
+use super::own_end::{connector_endpoint, own_offer};
 use crate::address::canonical;
 use crate::cm;
 use crate::conn::{Connected, Ends, Link};
 use crate::device::{GidChoice, LinkLayer, Port};
-use crate::error::{During, Error, ErrorKind, Result, bail, ensure, error};
+use crate::error::{During, Error, ErrorKind, Result, bail, error};
 use crate::options::Settings;
 use crate::qp::{Endpoint, Path, QpState};
 use crate::verbs::{CmEvent, CmId, CmOption, CmParams};
@@ -27,21 +27,6 @@ const NO_RESOURCES: i32 = 3;
 const NO_SUCH_SERVICE: i32 = 8;
 const REJECTED_BY_PROGRAM: i32 = 28;
 const WRONG_VERSION: i32 = 31;
-
-/// Refuses the options that rdma_cm leaves no room for.
-pub fn check_options(settings: &Settings) -> Result<()> {
-    ensure!(
-        settings.gid == GidChoice::Automatic && settings.pkey.is_none(),
-        Invalid,
-        "rdma_cm takes the GID and the P_Key from the IP address; connect to another address, or use TCP setup"
-    );
-    ensure!(
-        !settings.plain || settings.mtu == crate::device::Mtu::LARGEST,
-        Invalid,
-        "a plain peer cannot be told options.mtu through rdma_cm; set the interface's MTU, or use TCP setup"
-    );
-    Ok(())
-}
 
 /// On RoCE rdma_cm does not connect to a loopback address, so this machine's own go first.
 pub fn with_loopback_replaced(

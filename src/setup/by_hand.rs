@@ -4,7 +4,7 @@ use std::fmt;
 
 use parking_lot::Mutex;
 
-use super::connect::port_for_exchange;
+use super::own_end::port_for_exchange;
 use crate::conn::{Conn, Connected, Ends, Link, Peer};
 use crate::device::Gid;
 use crate::domain::Domain;

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use super::connect::{connector_endpoint, own_offer, port_for_exchange};
 use super::dialer::{Call, Progress};
 use super::offer::{ACCEPT_ROOM, Offer, Step, decode_refusal, encode_refusal};
+use super::own_end::{connector_endpoint, own_offer, port_for_exchange};
 use super::swap::Swap;
 use crate::address::canonical;
 use crate::conn::{Connected, Ends, Link};

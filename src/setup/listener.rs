@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::by_tcp::{Record, TcpRequest};
 use super::cm_listener::CmListener;
-use super::connect::checked;
 use super::handshakes::Handshakes;
 use super::offer::Step;
+use super::own_end::checked;
 use super::request::{Caller, Request};
 use super::swap_listener::SwapListener;
 use crate::address::{Address, bind_first};

@@ -10,6 +10,7 @@ mod exchange;
 mod handshakes;
 mod listener;
 mod offer;
+mod own_end;
 mod request;
 mod swap;
 mod swap_listener;

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::by_tcp::TcpRequest;
 use super::cm_listener::CmRequest;
-use super::connect::own_offer;
 use super::offer::{Offer, Step, encode_refusal};
+use super::own_end::own_offer;
 use crate::conn::{Conn, Connected, Ends, Link};
 use crate::device::{LinkLayer, Port};
 use crate::domain::Domain;

@@ -1,7 +1,7 @@
 //! The epoll set of a process, which its waiters take turns to serve.
 //!
 //! Channels are shared, so whoever reads one finds the others' events too. One sleeper leads: it blocks in
-//! epoll and passes on what it finds. The rest follow, each asleep on its own signal, and one of them is asked
+//! epoll and passes on what it finds. The rest follow, each asleep on its own futex, and one of them is asked
 //! to lead when the leader leaves.
 //!
 //! The set holds the feeds, which bring completions, and the control set, which holds all that is rare:
@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use rustix::event::epoll::{EventData, EventFlags};
 use rustix::event::{EventfdFlags, Timespec, eventfd};
 
-use super::Signal;
+use super::futex::{Futex, remaining};
 use super::sys::{AtomicBool, AtomicU64, AtomicUsize, Mutex, epoll, io};
 use crate::cancel::Shield;
 use crate::error::{During, Result};
@@ -45,10 +45,10 @@ pub struct Hub {
     sources: Mutex<HashMap<u64, Weak<dyn Source>>>,
     next_token: AtomicU64,
     turns: Mutex<Turns>,
-    /// The address of the signal whose waiter is blocked in epoll, or zero.
+    /// The address of the futex whose waiter is blocked in epoll, or zero.
     blocked_leader: AtomicUsize,
-    /// The signals that have observers, which an interrupt cannot tell without a lock.
-    pub(super) observed: Mutex<HashMap<usize, Weak<Signal>>>,
+    /// What to call after any interrupt, which itself may take no lock, by the address of a signal.
+    pub(super) on_interrupt: Mutex<HashMap<usize, Arc<dyn Fn() + Send + Sync>>>,
     is_in_passing: AtomicBool,
     born: Instant,
     /// When the set was last served, as an `age`.
@@ -58,7 +58,7 @@ pub struct Hub {
 #[derive(Default)]
 struct Turns {
     has_leader: bool,
-    followers: Vec<Arc<Signal>>,
+    followers: Vec<Arc<Futex>>,
 }
 
 const WAKER: u64 = 0;
@@ -91,7 +91,7 @@ impl Hub {
             next_token: AtomicU64::new(FIRST_SOURCE),
             turns: Mutex::default(),
             blocked_leader: AtomicUsize::new(0),
-            observed: Mutex::default(),
+            on_interrupt: Mutex::default(),
             is_in_passing: AtomicBool::new(false),
             born: Instant::now(),
             served: AtomicU64::new(0),
@@ -169,15 +169,15 @@ impl Hub {
         }
     }
 
-    /// Sleeps until the signal's epoch leaves `seen`, or the deadline passes.
-    pub fn sleep(&self, signal: &Arc<Signal>, seen: u32, deadline: Option<Instant>) {
-        let waiting = || signal.epoch() == seen && deadline.is_none_or(|deadline| Instant::now() < deadline);
+    /// Sleeps until `has_news`, or the deadline. Whoever brings the news calls [`wake`](Self::wake) afterwards.
+    pub(super) fn sleep(&self, futex: &Arc<Futex>, has_news: impl Fn() -> bool, deadline: Option<Instant>) {
+        let waiting = || !has_news() && deadline.is_none_or(|deadline| Instant::now() < deadline);
         let mut turn = Turn { hub: self, leads: false };
         loop {
-            let mark = signal.nudges();
+            let mark = futex.mark();
             if turn.leads {
-                // Published before the last look at the epoch, so a notifier either is seen or writes to the waker.
-                self.blocked_leader.store(Arc::as_ptr(signal).addr(), SeqCst);
+                // Published before the last look for news, so a notifier either is seen or writes to the waker.
+                self.blocked_leader.store(Arc::as_ptr(futex).addr(), SeqCst);
             }
             if !waiting() {
                 return;
@@ -185,22 +185,22 @@ impl Hub {
             if turn.leads {
                 self.lead(remaining(deadline));
             } else {
-                turn.leads = self.lead_or_follow(signal, mark, deadline);
+                turn.leads = self.lead_or_follow(futex, mark, deadline);
             }
         }
     }
 
     /// Takes the lead if it is free. Otherwise sleeps as a follower, and returns false.
-    fn lead_or_follow(&self, signal: &Arc<Signal>, mark: u32, deadline: Option<Instant>) -> bool {
+    fn lead_or_follow(&self, futex: &Arc<Futex>, mark: u32, deadline: Option<Instant>) -> bool {
         let mut turns = self.turns.lock();
         if !std::mem::replace(&mut turns.has_leader, true) {
             return true;
         }
-        turns.followers.push(signal.clone());
+        turns.followers.push(futex.clone());
         drop(turns);
-        signal.follow(mark, deadline);
+        futex.sleep(mark, deadline);
         let followers = &mut self.turns.lock().followers;
-        if let Some(index) = followers.iter().rposition(|follower| Arc::ptr_eq(follower, signal)) {
+        if let Some(index) = followers.iter().rposition(|follower| Arc::ptr_eq(follower, futex)) {
             followers.swap_remove(index);
         }
         false
@@ -224,8 +224,8 @@ impl Hub {
             }
             INTERRUPTS => {
                 let _ = io::read(&self.interrupts, &mut [0; 8]);
-                let observed: Vec<_> = self.observed.lock().values().filter_map(Weak::upgrade).collect();
-                observed.iter().filter(|it| it.is_interrupted()).for_each(|it| it.tell_observer());
+                let calls: Vec<_> = self.on_interrupt.lock().values().cloned().collect();
+                calls.iter().for_each(|call| call());
             }
             _ => {
                 let source = self.sources.lock().get(&token).and_then(Weak::upgrade);
@@ -234,9 +234,10 @@ impl Hub {
         }
     }
 
-    /// Safe in a signal handler, as is the next.
-    pub(super) fn wake_if_leading(&self, signal: &Signal) {
-        if self.blocked_leader.load(SeqCst) == ptr::from_ref(signal).addr() {
+    /// Wakes those who sleep with `futex`, leading or following. Safe in a signal handler, as is the next.
+    pub(super) fn wake(&self, futex: &Futex) {
+        futex.wake();
+        if self.blocked_leader.load(SeqCst) == ptr::from_ref(futex).addr() {
             let _ = io::write(&self.waker, &1u64.to_ne_bytes());
         }
     }
@@ -285,7 +286,7 @@ impl Drop for Turn<'_> {
         if !turns.has_leader
             && let Some(follower) = turns.followers.first()
         {
-            follower.nudge();
+            follower.wake();
         }
     }
 }
@@ -311,10 +312,4 @@ impl<F: AsFd> Drop for Watch<F> {
         keep_from_children(self.file.as_fd(), false);
         self.hub.sources.lock().remove(&self.token);
     }
-}
-
-/// The time left until a deadline, for the kernel. Long waits are cut to what every kernel takes.
-pub(super) fn remaining(deadline: Option<Instant>) -> Option<Timespec> {
-    const LONGEST: Duration = Duration::from_secs(3600);
-    deadline?.saturating_duration_since(Instant::now()).min(LONGEST).try_into().ok()
 }

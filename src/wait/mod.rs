@@ -1,6 +1,7 @@
 //! Waiting without a thread of our own: spin briefly, then sleep until a descriptor or another
 //! waiter has news.
 
+mod futex;
 mod hub;
 mod member;
 mod pace;

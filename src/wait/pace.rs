@@ -97,7 +97,7 @@ pub fn until<T>(
         match (effort, idle) {
             _ if clock.expired => return Ok(None),
             (Effort::BeforeSleep(_), Some(timer)) => {
-                signal.hub.sleep(signal, seen, earliest(clock.deadline, timer));
+                signal.sleep(seen, earliest(clock.deadline, timer));
                 effort = Effort::Quick;
             }
             _ => (effort, quick_tries) = clock.tick(signal, std::mem::take(&mut moved)),

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use super::hub::remaining;
-use super::sys::{AtomicBool, AtomicU32, Mutex, futex};
+use super::futex::Futex;
+use super::sys::{AtomicBool, AtomicU32, Mutex};
 use super::{Feed, Hub, Source};
 use crate::error::{Result, ensure};
 
@@ -17,9 +17,7 @@ pub struct Signal {
     pub hub: &'static Hub,
     epoch: AtomicU32,
     interrupted: AtomicBool,
-    /// What followers sleep on. Unlike the epoch, it also moves when one is asked to lead.
-    futex: AtomicU32,
-    followers: AtomicU32,
+    futex: Arc<Futex>,
     /// Who else hears this signal, as it was told by [`forward`](Self::forward).
     observer: Mutex<Option<Box<dyn Fn() + Send>>>,
     /// What brings the handle's completions.
@@ -32,8 +30,7 @@ impl Signal {
             hub: Hub::get()?,
             epoch: AtomicU32::new(0),
             interrupted: AtomicBool::new(false),
-            futex: AtomicU32::new(0),
-            followers: AtomicU32::new(0),
+            futex: Arc::new(Futex::new()),
             observer: Mutex::new(None),
             feeds: Mutex::new(Vec::new()),
         }))
@@ -42,6 +39,11 @@ impl Signal {
     #[inline]
     pub fn epoch(&self) -> u32 {
         self.epoch.load(SeqCst)
+    }
+
+    /// Sleeps until the epoch leaves `seen`, or the deadline passes.
+    pub fn sleep(&self, seen: u32, deadline: Option<Instant>) {
+        self.hub.sleep(&self.futex, || self.epoch() != seen, deadline);
     }
 
     /// Wakes the waiters and the observer.
@@ -92,40 +94,22 @@ impl Signal {
         let mut current = self.observer.lock();
         ensure!(current.is_none(), Invalid, "the handle is in a poller already; remove it from there first");
         *current = Some(Box::new(observer));
-        self.hub.observed.lock().insert(Arc::as_ptr(self).addr(), Arc::downgrade(self));
+        let this = Arc::downgrade(self);
+        let pass_on =
+            move || this.upgrade().iter().filter(|it| it.is_interrupted()).for_each(|it| it.tell_observer());
+        self.hub.on_interrupt.lock().insert(Arc::as_ptr(self).addr(), Arc::new(pass_on));
         Ok(())
     }
 
     pub fn stop_forwarding(self: &Arc<Self>) {
-        self.hub.observed.lock().remove(&Arc::as_ptr(self).addr());
+        self.hub.on_interrupt.lock().remove(&Arc::as_ptr(self).addr());
         let observer = self.observer.lock().take();
         drop(observer);
     }
 
     fn wake_waiters(&self) {
         self.epoch.fetch_add(1, SeqCst);
-        self.nudge();
-        self.hub.wake_if_leading(self);
-    }
-
-    /// Makes the followers look again, without giving them news.
-    pub(super) fn nudge(&self) {
-        self.futex.fetch_add(1, SeqCst);
-        if self.followers.load(SeqCst) > 0 {
-            let _ = futex::wake(&self.futex, futex::Flags::PRIVATE, i32::MAX as u32);
-        }
-    }
-
-    /// A mark for [`follow`](Self::follow), to be taken before the last look at the epoch.
-    pub(super) fn nudges(&self) -> u32 {
-        self.futex.load(SeqCst)
-    }
-
-    /// Sleeps until a nudge after the mark, or the deadline. May return early.
-    pub(super) fn follow(&self, mark: u32, deadline: Option<Instant>) {
-        self.followers.fetch_add(1, SeqCst);
-        let _ = futex::wait(&self.futex, futex::Flags::PRIVATE, mark, remaining(deadline).as_ref());
-        self.followers.fetch_sub(1, SeqCst);
+        self.hub.wake(&self.futex);
     }
 }
 

@@ -11,6 +11,7 @@ mod sys;
 
 #[path = "../../src/wait"]
 mod wait {
+    mod futex;
     mod hub;
     mod signal;
 
@@ -83,7 +84,7 @@ fn wait_until(signal: &Arc<Signal>, is_done: impl Fn(&Signal) -> bool + 'static)
         while let seen = signal.epoch()
             && !is_done(&signal)
         {
-            signal.hub.sleep(&signal, seen, None);
+            signal.sleep(seen, None);
         }
     })
 }
