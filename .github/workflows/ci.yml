@@ -19,6 +19,7 @@ jobs:
           - test-abi test-docs
           - test-install
           - test-asan test-valgrind-quick
+          - test-tsan
           - test-rxe test-differential
     name: make ${{ matrix.targets }}
     runs-on: ubuntu-24.04
