@@ -1,14 +1,16 @@
 //! A logger for programs that have no Rust logger of their own: stderr, or a handler.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::os::fd::FromRawFd;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once, PoisonError, RwLock};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::cancel::Shield;
+use crate::control;
 
 pub type Handler = Arc<dyn Fn(Level, &str) + Send + Sync>;
 
@@ -23,13 +25,12 @@ impl Log for Logger {
     }
 
     fn log(&self, record: &Record<'_>) {
-        let _shield = Shield::new();
         let handler = HANDLER.read().unwrap_or_else(PoisonError::into_inner).clone();
         let text = record.args().to_string();
-        match handler {
+        control::call(|| match handler {
             Some(handler) => handler(record.level(), &text),
             None => to_stderr(&text),
-        }
+        })
     }
 
     fn flush(&self) {}
@@ -71,8 +72,12 @@ pub fn announce(text: &str) {
     }
 }
 
+/// Goes around the lock of `io::stderr`, which a forked child may inherit without its owner.
+#[allow(unsafe_code)]
 fn to_stderr(text: &str) {
-    without_sigpipe(|| io::stderr().write_all(format!("rdmakit: {text}\n").as_bytes()));
+    // SAFETY: the descriptor is only written to, and never closed.
+    let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
+    without_sigpipe(|| stderr.write_all(format!("rdmakit: {text}\n").as_bytes()));
 }
 
 /// Runs a write that must not raise SIGPIPE, which C programs do not ignore by default.
@@ -91,5 +96,22 @@ fn without_sigpipe(write: impl FnOnce() -> io::Result<()>) {
             libc::sigtimedwait(pipe.as_ptr(), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 });
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// As in a forked child, where the lock's owner never comes back.
+    #[test]
+    fn a_line_does_not_wait_for_the_lock_of_stderr() {
+        let held = std::io::stderr().lock();
+        let (done, is_done) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            super::to_stderr("this line is a test's");
+            done.send(())
+        });
+        let outcome = is_done.recv_timeout(std::time::Duration::from_secs(60));
+        drop(held);
+        assert_eq!(outcome, Ok(()));
     }
 }

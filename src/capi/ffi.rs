@@ -67,12 +67,12 @@ pub fn pointer<T>(body: impl FnOnce() -> Result<*const T>) -> *mut T {
 
 /// For calls that make a handle, which is written only on success.
 pub unsafe fn create<T>(out: *mut *mut T, name: &str, body: impl FnOnce() -> Result<T>) -> c_int {
-    let make = || {
+    let call = || {
         crate::logging::install();
-        Ok(Box::into_raw(Box::new(body()?)))
+        // SAFETY: the caller's contract.
+        unsafe { output(out, name, || Ok(Box::into_raw(Box::new(body()?)))) }
     };
-    // SAFETY: the caller's contract.
-    unsafe { output(out, name, || control::call(make)) }
+    guard_or(|code| code, || Ok(control::call(call)))
 }
 
 /// For calls that give a value, which is written only on success.

@@ -145,14 +145,14 @@ impl<T: Copy + Send + 'static> Poller<T> {
     /// the call until it times out.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
         let Shared { roster, wakeups, .. } = &**self.0.get()?;
-        let mut roster = roster.lock();
-        if wakeups.descriptor().is_none() {
-            // A member's feeds join the descriptor as it goes cold.
-            roster.heat_all();
+        if let Some(descriptor) = wakeups.descriptor() {
+            return Ok(descriptor.as_fd());
         }
+        // A member's feeds join the descriptor as it goes cold.
+        let mut roster = roster.lock();
         let descriptor = wakeups.export()?;
-        drop(roster);
-        // For a wait on another thread, which counts on the members being cold.
+        roster.heat_all();
+        // A wait on another thread counts on the members being cold.
         wakeups.signal.notify();
         Ok(descriptor.as_fd())
     }
@@ -171,10 +171,7 @@ impl<T: Copy + Send + 'static> Poller<T> {
 /// If that fails, which it cannot once it has succeeded in this process.
 impl<T: Copy + Send + 'static> AsFd for Poller<T> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        match self.0.if_ours().and_then(|shared| shared.wakeups.descriptor()) {
-            Some(descriptor) => descriptor.as_fd(),
-            None => self.fd().unwrap_or_else(|cause| panic!("{cause}")),
-        }
+        self.fd().unwrap_or_else(|cause| panic!("{cause}"))
     }
 }
 
@@ -184,12 +181,12 @@ impl<T> fmt::Debug for Poller<T> {
     }
 }
 
-impl<T> Drop for Shared<T> {
+/// Here, and not with the shared part, which a thread that is closing a member may keep for a moment longer.
+impl<T> Drop for Poller<T> {
     fn drop(&mut self) {
-        self.roster.get_mut().members().for_each(|member| {
-            member.signal().stop_forwarding();
-            member.leave();
-        });
+        let Some(shared) = self.0.if_ours() else { return };
+        let members: Vec<_> = shared.roster.lock().members().cloned().collect();
+        members.iter().for_each(|member| member.signal().stop_forwarding());
     }
 }
 

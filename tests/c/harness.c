@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/socket.h>
@@ -13,6 +14,7 @@ enum { TEST_SECONDS = 240 };
 char process_label[64] = "main";
 
 void fail_at(place at, const char *format, ...) {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     char finding[2048];
     va_list arguments;
     va_start(arguments, format);

@@ -47,6 +47,8 @@ static void server(side *self) {
         CHECK(pthread_create(&thread, NULL, gather, &busy) == 0 && pthread_join(thread, NULL) == 0);
     meet(self);
     await_silence(&idle);
+    // Asking for the descriptor again is no news either.
+    CHECK_EQ(rdk_poller_fd(idle.poller), idle.descriptor.fd);
 
     for (int i = 0; i < ECHOES; i++) {
         await_silence(&busy);

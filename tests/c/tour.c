@@ -22,10 +22,11 @@ static ssize_t after_call(ssize_t result) {
 #define CALL(call) check_ok(HERE(#call), TRY(call))
 #define CALL_VOID(call) (allow_cancel(true), call, allow_cancel(false))
 
-// Writes as most handlers do, which is a cancellation point.
+// Writes as most handlers do, which is a cancellation point, and takes as much stack as fprintf may.
 static void log_to_nowhere(rdk_log_level level, const char *message, void *file) {
     (void)level;
-    CHECK(write(*(int *)file, message, strlen(message)) >= 0);
+    char line[12 * KIB];
+    CHECK(write(*(int *)file, line, strlen(strncat(strcpy(line, "log: "), message, KIB))) > 0);
 }
 
 static rdk_event next_event(rdk_poller *poller) {
