@@ -1,6 +1,6 @@
 //! The one error type: a kind for programs to branch on, and a sentence for people.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use rustix::process::{Resource, getrlimit};
@@ -10,6 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The class of a failure. Each has an `RDK_E*` twin in C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// A bad argument, address or option. A connection stays usable.
     Invalid,
@@ -46,45 +47,133 @@ pub enum ErrorKind {
 }
 
 /// A failure, which displays as the step, the cause and, where there is one, the remedy.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+///
+/// If the system reported it, that [`io::Error`] is its [`source`](std::error::Error::source).
+/// Errors are equal if their kinds and sentences are.
+#[derive(Clone)]
+pub struct Error(Repr);
+
+/// Two words, so that a result is returned in registers.
+#[derive(Clone)]
+enum Repr {
+    Fixed(&'static (ErrorKind, &'static str)),
+    Made(Arc<Details>),
+}
+
+struct Details {
     kind: ErrorKind,
-    // Borrowed for "would block", which must not allocate.
-    message: Cow<'static, str>,
+    message: String,
+    source: Option<Arc<io::Error>>,
 }
 
 impl Error {
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        match &self.0 {
+            Repr::Fixed((kind, _)) => *kind,
+            Repr::Made(details) => details.kind,
+        }
     }
 
     /// The sentence that it displays as.
     pub fn message(&self) -> &str {
-        &self.message
+        match &self.0 {
+            Repr::Fixed((_, message)) => message,
+            Repr::Made(details) => &details.message,
+        }
+    }
+
+    /// For "would block" and "out of memory", which must not allocate.
+    pub(crate) const fn fixed(failure: &'static (ErrorKind, &'static str)) -> Self {
+        Self(Repr::Fixed(failure))
     }
 
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
-        Self { kind, message: message.into() }
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::made(kind, message.into(), None)
     }
 
     #[cold]
     #[inline(never)]
     pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
-        Self::new(kind, message.as_str().map_or_else(|| Cow::Owned(message.to_string()), Cow::Borrowed))
+        Self::new(kind, message.to_string())
+    }
+
+    fn made(kind: ErrorKind, message: String, source: Option<Arc<io::Error>>) -> Self {
+        Self(Repr::Made(Arc::new(Details { kind, message, source })))
+    }
+
+    fn system_error(&self) -> Option<&Arc<io::Error>> {
+        if let Repr::Made(details) = &self.0 { details.source.as_ref() } else { None }
+    }
+
+    /// The same source in other words.
+    #[cold]
+    pub(crate) fn reworded(&self, kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self::made(kind, message.to_string(), self.system_error().cloned())
     }
 
     /// The same cause under another kind.
+    #[cold]
     pub(crate) fn into_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+        if kind == self.kind() { self } else { self.reworded(kind, &self) }
     }
 
     /// Names the step that the failure interrupted.
     #[cold]
     pub(crate) fn during(self, step: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{step}: {}", self.message))
+        self.reworded(self.kind(), format_args!("{step}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.message())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Error").field("kind", &self.kind()).field("message", &self.message()).finish()
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind(), self.message()) == (other.kind(), other.message())
+    }
+}
+
+impl Eq for Error {}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.system_error().map(|source| &**source as _)
+    }
+}
+
+/// The nearest [`io::ErrorKind`]. [`io::Error::downcast`] gives the original back.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind::*;
+        let kind = match error.kind() {
+            ErrorKind::Invalid | ErrorKind::MessageSize => InvalidInput,
+            ErrorKind::TimedOut => TimedOut,
+            ErrorKind::Closed => BrokenPipe,
+            ErrorKind::Lost => ConnectionReset,
+            ErrorKind::Access => PermissionDenied,
+            ErrorKind::Refused => ConnectionRefused,
+            ErrorKind::NoMemory => OutOfMemory,
+            ErrorKind::NotSupported => Unsupported,
+            // Not `Interrupted`, which callers retry.
+            ErrorKind::Shutdown => ConnectionAborted,
+            ErrorKind::NoDevice => NotFound,
+            ErrorKind::AddressInUse => AddrInUse,
+            ErrorKind::Protocol => InvalidData,
+            ErrorKind::Unreachable => HostUnreachable,
+            ErrorKind::System | ErrorKind::Internal => Other,
+        };
+        Self::new(kind, error)
     }
 }
 
@@ -93,6 +182,10 @@ impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
         let (kind, remedy) = match cause.raw_os_error().unwrap_or(0) {
             libc::EMFILE => (ErrorKind::NoMemory, "; raise the limit with `ulimit -n`"),
+            libc::EFBIG => (
+                ErrorKind::NoMemory,
+                "; the file-size limit covers shared memory too. Raise it with `ulimit -f`",
+            ),
             libc::ENOMEM | libc::ENOBUFS | libc::ENFILE => (ErrorKind::NoMemory, ""),
             libc::EADDRINUSE => (ErrorKind::AddressInUse, "; choose another port, or 0 for a free one"),
             libc::EACCES | libc::EPERM => (ErrorKind::Access, ""),
@@ -104,7 +197,7 @@ impl From<io::Error> for Error {
             libc::ENETUNREACH | libc::EHOSTUNREACH => (ErrorKind::Unreachable, ""),
             _ => (ErrorKind::System, ""),
         };
-        Self::new(kind, format!("{cause}{remedy}"))
+        Self::made(kind, format!("{cause}{remedy}"), Some(Arc::new(cause)))
     }
 }
 
@@ -116,7 +209,7 @@ impl From<rustix::io::Errno> for Error {
 
 impl From<std::collections::TryReserveError> for Error {
     fn from(_: std::collections::TryReserveError) -> Self {
-        Self::new(ErrorKind::NoMemory, "out of memory")
+        Self::fixed(&(ErrorKind::NoMemory, "out of memory"))
     }
 }
 
@@ -136,12 +229,14 @@ pub(crate) fn pinning_error(cause: io::Error, what: &str, bytes: Option<usize>) 
     let need = bytes.map(|bytes| format!(" of {} KiB", bytes.div_ceil(1024))).unwrap_or_default();
     let cause = match (cause.raw_os_error(), getrlimit(Resource::Memlock).current) {
         // The kernel answers EPERM when the limit is zero.
-        (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => error!(
-            NoMemory,
-            "{cause}; the locked-memory limit is {} KiB in all. Raise it with `ulimit -l unlimited` in a shell, \
-             `--ulimit memlock=-1` for Docker, or `LimitMEMLOCK=infinity` for systemd",
-            limit / 1024
-        ),
+        (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => {
+            let message = format!(
+                "{cause}; the locked-memory limit is {} KiB in all. Raise it with `ulimit -l unlimited` in a shell, \
+                 `--ulimit memlock=-1` for Docker, or `LimitMEMLOCK=infinity` for systemd",
+                limit / 1024
+            );
+            Error::from(cause).reworded(ErrorKind::NoMemory, message)
+        }
         _ => cause.into(),
     };
     cause.during(format_args!("creating {what}{need}"))

@@ -31,7 +31,6 @@ mod capi;
 mod cm;
 mod conn;
 mod control;
-mod copy;
 mod device;
 mod domain;
 mod error;
@@ -53,7 +52,7 @@ mod wait;
 
 pub use crate::conn::{Conn, ConnInfo, Counters, Loan, Op, Outcome, Reservation};
 pub use crate::device::{DeviceInfo, Gid, GidKind, LinkLayer, PortInfo, devices};
-pub use crate::domain::{Domain, Local, Region};
+pub use crate::domain::{Buffer, Domain, Local, Region};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::logging::install as log_to_stderr;
 pub use crate::memory::{Access, Remote};

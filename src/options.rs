@@ -14,6 +14,7 @@ use crate::wait::Timeout;
 
 /// How two ends find each other. Both must use the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Setup {
     /// The RDMA connection manager, addressed by the IP address of an RDMA interface.
     #[default]
@@ -24,7 +25,7 @@ pub enum Setup {
 
 /// The choices for a listener, a connection, a domain, a queue pair or a shared receive queue.
 /// Each takes the fields that concern it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// `"mlx5_0"`, `"mlx5_0:2"`, `"hardware"` or `"soft"`; else `$RDMAKIT_DEVICE`; else automatic.
     pub device: Option<String>,

@@ -45,21 +45,6 @@ pub fn count(body: impl FnOnce() -> Result<usize>) -> isize {
     guard_or(|code| code as isize, || body().map(|count| count as isize))
 }
 
-/// Tries the usual case of a call, which declines with `None`, before the call `in_full`. Kept apart
-/// from that, it needs few registers. `failed` makes a result of a code.
-#[inline(always)]
-pub fn express<T>(
-    failed: fn(c_int) -> T,
-    usual: impl FnOnce() -> Option<T>,
-    in_full: impl FnOnce() -> T,
-) -> T {
-    match catch_unwind(AssertUnwindSafe(usual)) {
-        Ok(Some(value)) => value,
-        Ok(None) => in_full(),
-        Err(panic) => failed(record_panic(panic)),
-    }
-}
-
 /// For calls that return a pointer or null.
 pub fn pointer<T>(body: impl FnOnce() -> Result<*const T>) -> *mut T {
     guard_or(|_| ptr::null(), body).cast_mut()

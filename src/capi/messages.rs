@@ -6,9 +6,7 @@ use std::slice;
 use libc::{iovec, ssize_t};
 
 use super::connect::{conn_of, rdk_conn};
-use super::errors::RDK_FOREVER;
 use super::ffi;
-use crate::memory::Span;
 
 /// Sends a message. It arrives whole, once and in order, or not at all.
 ///
@@ -29,29 +27,10 @@ pub unsafe extern "C" fn rdk_send(
     len: usize,
     timeout_ms: c_int,
 ) -> c_int {
-    #[cold]
-    #[inline(never)]
-    unsafe extern "C" fn in_full(
-        conn: *mut rdk_conn,
-        data: *const c_void,
-        len: usize,
-        timeout_ms: c_int,
-    ) -> c_int {
+    ffi::status(
         // SAFETY: the module's contract.
-        ffi::status(|| unsafe {
-            conn_of(conn)?.send_anew(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?)
-        })
-    }
-    ffi::express(
-        |code| code,
-        // SAFETY: the module's contract. A span of a length that cannot be right is declined unread.
         #[inline(always)]
-        || unsafe {
-            let conn = conn.as_ref().filter(|_| !data.is_null() && timeout_ms >= RDK_FOREVER)?;
-            conn.conn.send_again(Span::from_raw(data.cast_mut().cast(), len)).map(|()| 0)
-        },
-        // SAFETY: the module's contract.
-        || unsafe { in_full(conn, data, len, timeout_ms) },
+        || unsafe { conn_of(conn)?.send(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?) },
     )
 }
 
@@ -109,33 +88,12 @@ pub unsafe extern "C" fn rdk_recv(
     capacity: usize,
     timeout_ms: c_int,
 ) -> ssize_t {
-    #[cold]
-    #[inline(never)]
-    unsafe extern "C" fn in_full(
-        conn: *mut rdk_conn,
-        buffer: *mut c_void,
-        capacity: usize,
-        timeout_ms: c_int,
-    ) -> ssize_t {
+    ffi::count(
         // SAFETY: the module's contract.
-        ffi::count(|| unsafe {
-            conn_of(conn)?.recv_anew(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
-        })
-    }
-    ffi::express(
-        |code| code as ssize_t,
-        // SAFETY: the module's contract, with a pointer and a length that can be right.
         #[inline(always)]
         || unsafe {
-            let conn = conn.as_ref()?;
-            if buffer.is_null() || capacity > isize::MAX as usize || timeout_ms < RDK_FOREVER {
-                return None;
-            }
-            let buffer = slice::from_raw_parts_mut(buffer.cast(), capacity);
-            conn.conn.recv_again(buffer).map(|len| len as ssize_t)
+            conn_of(conn)?.recv(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
         },
-        // SAFETY: the module's contract.
-        || unsafe { in_full(conn, buffer, capacity, timeout_ms) },
     )
 }
 
@@ -196,7 +154,7 @@ pub unsafe extern "C" fn rdk_borrow(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_release(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe { conn_of(conn) }?.release())
+    ffi::status(|| unsafe { conn_of(conn)?.release() })
 }
 
 /// Waits for room to send, and gives `len` zeroed bytes to build a message in.
@@ -228,9 +186,9 @@ pub unsafe extern "C" fn rdk_reserve(
 /// - Threads: any, once no thread writes the space.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_commit(conn: *mut rdk_conn, len: usize, timeout_ms: c_int) -> c_int {
-    ffi::status(|| {
-        // SAFETY: the module's contract.
-        let conn = unsafe { conn_of(conn) }?;
+    // SAFETY: the module's contract.
+    ffi::status(|| unsafe {
+        let conn = conn_of(conn)?;
         ffi::timeout(timeout_ms)
             .or_else(|cause| conn.cancel_reservation().and(Err(cause)))
             .and_then(|timeout| conn.commit(len, timeout))
@@ -245,5 +203,5 @@ pub unsafe extern "C" fn rdk_commit(conn: *mut rdk_conn, len: usize, timeout_ms:
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_unreserve(conn: *mut rdk_conn) -> c_int {
     // SAFETY: the module's contract.
-    ffi::status(|| unsafe { conn_of(conn) }?.cancel_reservation())
+    ffi::status(|| unsafe { conn_of(conn)?.cancel_reservation() })
 }

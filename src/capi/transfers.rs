@@ -239,10 +239,12 @@ pub unsafe extern "C" fn rdk_poll(
         let (conn, mut fill) = unsafe { (conn_of(conn)?, ffi::filler(completions, count, "completions")?) };
         conn.poll_each(count, ffi::timeout(timeout_ms)?, |outcome| {
             fill(match outcome {
-                Outcome::Completed { tag, result: Ok(value) } => {
+                Outcome::Completed { tag, result: Ok(value) }
+                | Outcome::Returned { tag, result: Ok(value), .. } => {
                     rdk_completion { tag, value, status: 0, from_peer: false }
                 }
-                Outcome::Completed { tag, result: Err(cause) } => {
+                Outcome::Completed { tag, result: Err(cause) }
+                | Outcome::Returned { tag, result: Err(cause), .. } => {
                     rdk_completion { tag, value: 0, status: record(cause), from_peer: false }
                 }
                 Outcome::Notified { immediate, len } => {

@@ -2,11 +2,13 @@
 
 use std::net::{Ipv6Addr, SocketAddr};
 
-use super::Conn;
+use super::api::Conn;
+use super::session::Session;
 use crate::error::Result;
 
 /// The choices that a connection ended up with.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ConnInfo {
     /// The device's name.
     pub device: String,
@@ -34,6 +36,7 @@ pub struct ConnInfo {
 
 /// What a connection has done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Counters {
     /// Messages that the device has taken whole.
     pub messages_sent: u64,
@@ -56,33 +59,38 @@ pub struct Counters {
 impl Conn {
     /// The device, path and limits in use.
     pub fn info(&self) -> Result<ConnInfo> {
-        self.core()?.with(|session| {
-            let machine = &session.endpoint.machine;
-            ConnInfo {
-                device: machine.port.device.name.clone(),
-                port: machine.port.number,
-                gid: session.peer.ends.own_gid,
-                peer_gid: session.peer.ends.gid,
-                peer: session.peer.ends.address,
-                qpn: machine.qp.number,
-                mtu: machine.path.map_or(machine.port.mtu, |path| path.mtu).bytes(),
-                inline_size: session.sends.inline as u32,
-                buffer_size: session.sending.frame as u32,
-                max_message: session.sending.max_message as u64,
-                plain: !session.framed,
-            }
+        self.driver()?.with(|Session { machine, sq, tx, life, .. }| ConnInfo {
+            device: machine.port.device.name.clone(),
+            port: machine.port.number,
+            gid: life.peer.ends.own_gid,
+            peer_gid: life.peer.ends.gid,
+            peer: life.peer.ends.address,
+            qpn: machine.qp.number,
+            mtu: machine.path.map_or(machine.port.mtu, |path| path.mtu).bytes(),
+            inline_size: sq.inline() as u32,
+            buffer_size: tx.sender.frame() as u32,
+            max_message: tx.sender.max_message() as u64,
+            plain: !tx.sender.is_framed(),
         })
     }
 
     /// What it has done so far.
     pub fn counters(&self) -> Result<Counters> {
-        self.core()?.with(|session| Counters { work_requests: session.sends.staged, ..session.counters })
+        self.driver()?.with(|Session { sq, tx, rx, rma, life, .. }| Counters {
+            messages_sent: tx.messages,
+            messages_received: rx.messages,
+            bytes_sent: tx.bytes,
+            bytes_received: rx.bytes,
+            transfers: rma.count,
+            work_requests: sq.posted(),
+            send_stalls: tx.stalls,
+            probes: life.keepalive.probes,
+        })
     }
 
     /// The verbs handle, to query and tune. Posting to it would upset the library's accounting.
     pub fn raw_qp(&self) -> Result<*mut rdma_sys::ibv_qp> {
-        self.core()?.with(|session| {
-            session.endpoint.domain.check_raw_calls().map(|()| session.endpoint.machine.qp.as_raw())
-        })?
+        self.driver()?
+            .with(|session| session.rma.domain.check_raw_calls().map(|()| session.machine.qp.as_raw()))?
     }
 }

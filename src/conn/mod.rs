@@ -1,30 +1,39 @@
-//! Connections: queue accounting, messages, transfers and waiting.
+//! Connections. Each module imports only those listed after it.
+//!
+//! | module | owns |
+//! |---|---|
+//! | `api`, `loan`, `info` | [`Conn`], and what it lends out |
+//! | `calls` | the state of one call, and its step |
+//! | `driver` | the lock, the waiting, and the guard against unwinding |
+//! | `session` | the completion queue, from which it routes to the parts below |
+//! | `life`, `keepalive` | the handshake, the timers, the close, and the cause of the end |
+//! | `rma` | reads, writes, atomics and posted work |
+//! | `rx`, `tx` | messages in and out |
+//! | `sq` | the send queue |
 
 mod api;
-mod closing;
+#[allow(unsafe_code)]
+mod calls;
 mod connected;
-mod core;
-mod express;
-mod handshake;
+mod driver;
 mod info;
-mod lifecycle;
+mod keepalive;
+mod life;
 mod link;
-mod recv;
-mod send;
-mod send_packed;
-mod send_queue;
+#[allow(unsafe_code)]
+mod loan;
+#[allow(unsafe_code)]
+mod rma;
+mod rx;
 mod session;
-mod transfer;
-mod transfer_check;
-mod transfer_post;
+#[allow(unsafe_code)]
+mod sq;
+mod tx;
 mod work;
-mod zero_copy;
 
 pub use self::api::Conn;
 pub(crate) use self::connected::{Connected, Dial, Ends, Peer};
-use self::core::{Core, Phase};
 pub use self::info::{ConnInfo, Counters};
 pub(crate) use self::link::Link;
-use self::session::Session;
+pub use self::loan::{Loan, Reservation};
 pub use self::work::{Op, Outcome};
-pub use self::zero_copy::{Loan, Reservation};

@@ -1,360 +1,469 @@
-//! A connected queue pair: its state, and the loop that takes its completions.
+//! Routes a queue pair's completions to the parts of its connection, and passes on what follows from them.
 //!
-//! Nothing here blocks. Each operation does what it can and says whether it is done; `Conn` holds
-//! the lock and does the waiting.
+//! Nothing here blocks. The driver holds the lock and does the waiting.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use super::Link;
-use super::express::Gate;
-use super::lifecycle::{Ending, Timers};
-use super::send::Sending;
-use super::send_queue::SendQueue;
-use super::transfer::Transfers;
-use super::{Connected, Counters, Peer};
-use crate::error::{During, Error, Result, ensure, error};
-use crate::memory::Received;
-use crate::message::{Credits, Greeting, Header, Inbox, Kind};
-use crate::qp::{Endpoint, Receives};
+use super::connected::Connected;
+use super::life::Life;
+use super::rma::Rma;
+use super::rx::{Rx, Taken};
+use super::sq::SendQueue;
+use super::tx::Tx;
+use crate::device::{Alerts, Channel, Route};
+use crate::error::{During, Error, ErrorKind, Result, error};
+use crate::message::{Control, Kind};
+use crate::qp::{Endpoint, Machine, Path, QpState};
 use crate::srq::Arrival;
-use crate::verbs::{Completion, Completions, RecvChain};
-use crate::wait::{Attempt, Effort, Signal};
+use crate::verbs::{Completion, Completions, Status};
+use crate::wait::{Attempt, Effort};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    /// Waiting for the peer's hello, or on the plain wire for the setup's last word.
-    Greeting,
-    Open,
-    /// The program has begun to close.
-    Closing,
-}
+/// How long a device may take to flush a stopped queue pair before it is reset instead.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Session {
-    // First, so that the queue pair is destroyed before the memory of the work in it.
-    pub(super) endpoint: Endpoint,
-    pub(super) link: Link,
-    pub(super) stage: Stage,
-    /// Why nothing more can be sent, and nothing received after what has arrived.
-    pub(super) end: Option<Error>,
-    pub(super) framed: bool,
-    pub(super) gate: Gate,
-    pub(super) sends: SendQueue,
-    pub(super) sending: Sending,
-    pub(super) credits: Credits,
-    pub(super) inbox: Inbox,
-    pub(super) transfers: Transfers,
-    pub(super) ending: Ending,
-    pub(super) timers: Timers,
-    pub(super) counters: Counters,
-    pub(super) peer: Peer,
-    /// Frames that the peer paid a credit for, which a close tells it.
-    pub(super) frames_received: u64,
-    /// A frame that cost no credit has come, and its buffer must be posted before any is spent.
-    must_restock: bool,
-    /// More freed buffers than this are worth posting while there is nothing else to do.
-    idle_batch: u32,
+    // These two come first, so that the queue pair is destroyed before the memory of the work in it.
+    pub machine: Machine,
+    pub sq: SendQueue,
+    pub tx: Tx,
+    pub rx: Rx,
+    pub rma: Rma,
+    pub life: Life,
+    completions: Completions,
+    /// Whether anything was routed since [`advance`](Self::advance) last said so.
+    has_moved: bool,
     /// The signal's epoch when the link and the alerts were last looked at.
-    attended: u32,
-    /// Polled and not yet taken. Every look at the queue starts with these.
-    pub(super) completions: Completions,
-    arrivals: VecDeque<Arrival>,
+    epoch: u32,
+    alerts: Arc<Alerts>,
+    _routes: ([Route; 2], Arc<Channel>),
+}
+
+/// What a look at the completion queue has found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Routed {
+    Nothing,
+    /// Only that WQEs have succeeded.
+    Acks,
+    /// At most those, and then a message of this length for the waiting reader.
+    Delivered(usize),
+    More,
 }
 
 impl Session {
-    /// Starts on a queue pair in RTS.
-    pub fn new(Connected { endpoint, link, peer }: Connected) -> Box<Self> {
-        let settings = &endpoint.settings;
-        let sends = SendQueue::new(&endpoint, peer.srq_number);
+    /// Starts the handshake on a queue pair in RTS. It must be over by `deadline`.
+    pub fn new(Connected { endpoint, link, peer }: Connected, deadline: Option<Instant>) -> Box<Self> {
+        let sq = SendQueue::new(&endpoint, peer.srq_number);
+        let (tx, rma) = (Tx::new(&endpoint), Rma::new(&endpoint, &sq));
+        let life = Life::new(&endpoint, link, peer, deadline);
+        let Endpoint { machine, cq, receives, alerts, settings, window, routes, .. } = endpoint;
         let mut session = Box::new(Self {
-            stage: Stage::Greeting,
-            end: None,
-            framed: !settings.plain,
-            gate: Gate::CLOSED,
-            sending: Sending::new(&endpoint, sends.inline),
-            sends,
-            credits: Credits::new(endpoint.window),
-            inbox: Inbox::new(endpoint.window, settings.max_message),
-            transfers: Transfers::default(),
-            ending: Ending::default(),
-            timers: Timers::new(settings, Instant::now()),
-            counters: Counters::default(),
-            frames_received: 0,
-            must_restock: false,
-            idle_batch: endpoint.window / 4,
+            machine,
+            sq,
+            tx,
+            rx: Rx::new(receives, window, settings, alerts.signal.clone()),
+            rma,
+            life,
+            completions: Completions::new(cq),
+            has_moved: false,
             // Differs from the present one, so that the first advance looks.
-            attended: endpoint.alerts.signal.epoch().wrapping_sub(1),
-            completions: Completions::new(),
-            arrivals: VecDeque::new(),
-            endpoint,
-            link,
-            peer,
+            epoch: alerts.signal.epoch().wrapping_sub(1),
+            alerts,
+            _routes: routes,
         });
-        session.begin();
+        session.send_hello();
         session
     }
 
-    pub fn signal(&self) -> &Arc<Signal> {
-        &self.endpoint.alerts.signal
-    }
-
-    /// Takes what the device, the link and the clock have for the connection.
+    /// Takes what the device, the link and the clock have for the connection. A quick attempt
+    /// leaves out the completion queue if the call `has_polled` that.
     #[inline(always)]
-    pub(super) fn advance<T>(&mut self, effort: Effort) -> Attempt<T> {
-        match effort {
-            Effort::Quick if self.progress(false) => Attempt::Busy,
-            Effort::Quick => Attempt::Idle(None),
-            Effort::Timers(now) => self.advance_slowly(now, false).map_or(Attempt::Busy, Attempt::Idle),
-            Effort::BeforeSleep(now) => self.advance_slowly(now, true).map_or(Attempt::Busy, Attempt::Idle),
-        }
+    pub fn advance<T>(&mut self, effort: Effort, has_polled: bool) -> Attempt<T> {
+        let idle = match effort {
+            Effort::Quick => (!self.progress(has_polled, false)).then_some(None),
+            Effort::Timers(now) => self.advance_with_timers(now, false),
+            Effort::BeforeSleep(now) => self.advance_with_timers(now, true),
+        };
+        idle.map_or(Attempt::Busy, Attempt::Idle)
     }
 
     /// Gives the next timer if nothing moved.
     #[inline(never)]
-    fn advance_slowly(&mut self, now: Instant, will_sleep: bool) -> Option<Option<Instant>> {
+    fn advance_with_timers(&mut self, now: Instant, will_sleep: bool) -> Option<Option<Instant>> {
         // Armed before the last poll, so that a completion is either found or signalled.
-        if will_sleep && let Err(cause) = self.endpoint.cq.arm().during("arming the completion queue") {
+        if will_sleep && let Err(cause) = self.completions.cq.arm().during("arming the completion queue") {
             self.fail(cause);
         }
-        let was_over = self.end.is_some();
-        let moved = self.progress(will_sleep);
-        let timer = self.tend(now);
-        (!moved && was_over == self.end.is_some() && self.attended == self.signal().epoch()).then_some(timer)
+        let has_moved = self.progress(false, will_sleep);
+        let timer = self.run_timers(now);
+        (!has_moved && self.epoch == self.alerts.signal.epoch()).then_some(timer)
     }
 
-    #[inline]
-    pub(super) fn progress(&mut self, will_sleep: bool) -> bool {
-        let epoch = self.signal().epoch();
-        let has_news = self.attended != epoch;
-        if has_news {
-            self.attended = epoch;
-            self.attend();
-        }
-        let moved = self.take_completions(will_sleep) | has_news;
-        if moved {
-            self.follow_up();
-        } else {
-            self.use_idle_time();
-        }
-        moved
-    }
-
-    /// Posts a small batch of buffers now, when that delays no message.
-    #[inline(always)]
-    pub(super) fn use_idle_time(&mut self) {
-        if self.inbox.freed_credits > self.idle_batch {
-            self.restock();
-        }
-    }
-
-    #[inline]
-    pub(super) fn take_completions(&mut self, will_sleep: bool) -> bool {
-        let (mut moved, mut may_have_more) = (false, true);
-        loop {
-            while let Some(completion) = self.completions.next() {
-                self.take_completion(completion);
-                moved = true;
-            }
-            if !may_have_more {
-                break;
-            }
-            match self.endpoint.cq.poll(&mut self.completions) {
-                Ok(count) => may_have_more = count == Completions::LEN,
-                Err(_) => {
-                    moved |= self.end.is_none();
-                    break self.record_end(error!(Lost, "the completion queue is broken"));
-                }
-            }
-        }
-        if matches!(self.endpoint.receives, Receives::Shared(_)) {
-            moved |= self.take_arrivals(will_sleep);
-        }
-        moved
-    }
-
-    #[inline(always)]
-    fn take_completion(&mut self, Completion { id, outcome, .. }: Completion) {
-        match (RecvChain::buffer_of(id), outcome, &self.endpoint.receives) {
-            (None, Ok(_), _) => self.sends.complete(id, true),
-            (None, Err(status), _) => {
-                self.sends.complete_failed(id, status);
-                self.request_failed(status);
-            }
-            (Some(slot), Ok((len, None)), Receives::Own { slots, .. }) => {
-                self.take_data(slots.received(slot, len))
-            }
-            (Some(slot), Ok((len, Some(immediate))), _) => {
-                self.inbox.freed_slots.push(slot);
-                self.take_immediate(immediate, len);
-            }
-            (Some(_), Err(status), _) => self.request_failed(status),
-            (Some(_), Ok(_), _) => unreachable!("only an own receive queue reports here"),
-        }
-    }
-
-    fn take_arrivals(&mut self, will_sleep: bool) -> bool {
-        let Receives::Shared(tenant) = &self.endpoint.receives else { return false };
-        // A reader that has not caught up leaves the rest in the queue, which slows a plain sender.
-        let needs_more =
-            !self.inbox.has_message() || self.sending.wanted > 0 || self.ending.is_halted() || will_sleep;
-        let unread = self.unread();
-        let outcome = tenant.collect(&mut self.arrivals, unread, needs_more, will_sleep);
-        let mut moved = false;
-        while let Some(arrival) = self.arrivals.pop_front() {
-            match arrival {
-                Arrival::Data(bytes) => self.take_data(bytes),
-                Arrival::Immediate(immediate, len) => self.take_immediate(immediate, len),
-                Arrival::Failed(status) => self.request_failed(status),
-            }
-            moved = true;
-        }
-        if let Err(cause) = outcome
-            && self.end.as_ref() != Some(&cause)
-        {
-            // It takes the place of the flush that stopping the queue pair has caused.
-            self.end = Some(cause);
-            moved = true;
-        }
-        moved
-    }
-
-    /// What counts against a shared queue's backlog limit. Credits bound what a framed peer sends.
-    #[inline]
-    fn unread(&self) -> usize {
-        if self.framed { 0 } else { self.inbox.backlog() + self.transfers.notice_backlog() }
-    }
-
-    #[inline(always)]
-    fn take_data(&mut self, bytes: Received) {
-        self.timers.heard = true;
-        if !self.framed {
-            self.inbox.push_whole(bytes, matches!(self.endpoint.receives, Receives::Own { .. }));
-        } else if let Err(violation) = self.take_frame(bytes) {
-            self.peer_broke_protocol(violation);
-        }
-    }
-
-    #[inline(always)]
-    fn take_frame(&mut self, mut frame: Received) -> Result<()> {
-        match Header::parse(&frame) {
-            Ok(header @ Header { kind: Kind::Message | Kind::More | Kind::Batch, .. })
-                if self.ending.takes_frames =>
-            {
-                if let Err(violation) = self.credits.take(header.credits, true) {
-                    self.inbox.discard(frame);
-                    return Err(violation);
-                }
-                self.frames_received += 1;
-                frame.skip(Header::LEN);
-                self.inbox.push_frame(header, frame)
-            }
-            _ => {
-                let outcome = self.take_control(&frame);
-                self.inbox.discard(frame);
-                self.must_restock = true;
-                outcome
-            }
-        }
-    }
-
+    /// Says whether anything has moved.
     #[inline(never)]
-    fn take_control(&mut self, frame: &[u8]) -> Result<()> {
-        if !self.ending.takes_frames {
-            if self.stage == Stage::Greeting && self.end.is_none() {
-                self.greeted(Greeting::parse(frame)?);
-            }
-            return Ok(());
+    fn progress(&mut self, has_polled: bool, will_sleep: bool) -> bool {
+        let epoch = self.alerts.signal.epoch();
+        let has_news = std::mem::replace(&mut self.epoch, epoch) != epoch;
+        if has_news {
+            let verdict = self.life.take_news(Instant::now(), &self.sq, &self.rma);
+            self.obey(verdict);
         }
-        let header = Header::parse(frame)?;
-        ensure!(header.kind != Kind::Hello, Protocol, "a second hello came");
-        self.credits.take(header.credits, false)?;
-        if header.kind == Kind::Close {
-            self.peer_closed(header.value);
+        if !has_polled {
+            self.poll(None);
         }
-        Ok(())
+        if (self.rx.is_shared() && self.route_shared(will_sleep)) | has_news {
+            self.follow_up();
+        }
+        std::mem::take(&mut self.has_moved)
     }
 
-    fn take_immediate(&mut self, immediate: u32, len: u32) {
-        self.timers.heard = true;
-        if self.framed {
-            self.frames_received += 1;
-            if let Err(violation) = self.credits.take(0, true) {
-                return self.peer_broke_protocol(violation);
-            }
+    /// Routes what has completed, and acts on it. If the next thing to arrive is a whole message for
+    /// `reader`, it stops there and gives the length.
+    #[inline(always)]
+    pub fn poll(&mut self, reader: Option<&mut [u8]>) -> Option<usize> {
+        let routed = self.route(reader);
+        let is_routine = self.life.is_open() && !self.rma.is_busy();
+        match routed {
+            Routed::Nothing => self.repost_if_idle(),
+            Routed::Acks if is_routine && !self.tx.is_stalled() => self.has_moved = true,
+            Routed::Delivered(_) if is_routine => self.repost_if_due(),
+            _ => self.follow_up(),
         }
-        self.inbox.freed_credits +=
-            self.transfers.add_notice(immediate, len, self.endpoint.settings.backlog_limit);
+        if let Routed::Delivered(len) = routed { Some(len) } else { None }
     }
 
-    /// Does what the completions just taken allow or demand.
-    #[inline]
-    fn follow_up(&mut self) {
-        if self.end.is_some() || self.stage != Stage::Open {
-            self.follow_lifecycle();
+    #[inline(always)]
+    fn route(&mut self, reader: Option<&mut [u8]>) -> Routed {
+        let Some(mut completion) = self.completions.next() else { return Routed::Nothing };
+        while let Completion::Acked(wqe) = completion {
+            self.sq.complete(wqe);
+            let next = if self.completions.is_drained() { None } else { self.completions.next() };
+            let Some(next) = next else { return Routed::Acks };
+            completion = next;
         }
-        if self.must_restock {
-            self.restock();
-            self.answer_hello();
+        match completion {
+            Completion::Received(filled) if reader.is_some() => {
+                match self.rx.take(filled, &mut self.tx.sender.credits, reader) {
+                    Ok(Taken::Delivered(len)) => return Routed::Delivered(len),
+                    taken => self.route_taken(taken),
+                }
+                self.route_all(None);
+            }
+            other => self.route_all(Some(other)),
         }
-        if self.transfers.is_busy() {
+        Routed::More
+    }
+
+    /// Routes `first`, and the rest of the completion queue.
+    #[inline(never)]
+    fn route_all(&mut self, mut first: Option<Completion>) {
+        while let Some(completion) = first
+            .take()
+            .or_else(|| if self.completions.is_drained() { None } else { self.completions.next() })
+        {
+            match completion {
+                Completion::Acked(wqe) => self.sq.complete(wqe),
+                Completion::Received(filled) => {
+                    let taken = self.rx.take(filled, &mut self.tx.sender.credits, None);
+                    self.route_taken(taken);
+                }
+                Completion::Notified(filled, immediate) => {
+                    self.route_notice(immediate, filled.len());
+                    self.rx.recycle(filled);
+                }
+                Completion::SendFailed(wqe, status) => {
+                    self.sq.complete_failed(wqe, status);
+                    self.route_failure(status);
+                }
+                Completion::ReceiveFailed(_, status) => self.route_failure(status),
+                Completion::QueueBroken => {
+                    self.life.record_end(error!(Lost, "the completion queue is broken"))
+                }
+            }
+        }
+    }
+
+    /// Routes what a shared receive queue has for the connection, and says whether there was anything.
+    #[inline(never)]
+    fn route_shared(&mut self, will_sleep: bool) -> bool {
+        let needs_more = self.tx.is_stalled() || self.life.stopped().is_some();
+        let (collected, mut has_any) = (self.rx.collect(self.rma.backlog(), needs_more, will_sleep), false);
+        while let Some(arrival) = self.rx.next_arrival() {
+            match arrival {
+                Arrival::Data(bytes) => {
+                    let taken = self.rx.take_shared(bytes, &mut self.tx.sender.credits);
+                    self.route_taken(taken);
+                }
+                Arrival::Immediate(immediate, len) => self.route_notice(immediate, len),
+                Arrival::Failed(status) => self.route_failure(status),
+            }
+            has_any = true;
+        }
+        // The queue's failure takes the place of the flush that stopping the queue pair has caused.
+        has_any | collected.is_err_and(|cause| self.life.replace_end(cause))
+    }
+
+    #[inline(always)]
+    fn route_taken(&mut self, taken: Result<Taken>) {
+        match taken {
+            Ok(Taken::Queued | Taken::Delivered(_)) => {}
+            Ok(Taken::Control(control)) => self.route_control(control),
+            Err(violation) => self.route_violation(violation),
+        }
+    }
+
+    #[cold]
+    fn route_control(&mut self, control: Control) {
+        match control {
+            Control::Close(frames_received) => self.life.peer_closed(frames_received),
+            Control::Hello(greeting, domain) if self.life.take_hello() => {
+                self.tx.sender.open(greeting, domain);
+                self.rx.receiver.open();
+                self.rma.rules.peer_domain = domain;
+                if let Some(path) = self.machine.path.as_mut().filter(|_| self.life.is_connected_by_hand()) {
+                    // If the queue pair has to start over, it expects the packet after this one.
+                    path.peer_psn = (path.peer_psn + 1) & Path::NUMBER_MASK;
+                }
+            }
+            Control::Hello(..) => {}
+        }
+    }
+
+    fn route_notice(&mut self, immediate: u32, len: u32) {
+        match self.rx.receiver.accept_notice(&mut self.tx.sender.credits) {
+            Ok(()) => self.rx.receiver.inbox.freed_credits += self.rma.add_notice(immediate, len),
+            Err(violation) => self.route_violation(violation),
+        }
+    }
+
+    #[cold]
+    fn route_violation(&mut self, violation: Error) {
+        self.rx.close();
+        self.life.peer_broke_protocol(violation);
+    }
+
+    #[cold]
+    fn route_failure(&mut self, status: Status) {
+        self.life.request_failed(status, self.tx.sender.credits.received() > 0);
+    }
+
+    /// Routes until nothing is left.
+    fn drain(&mut self) {
+        while (self.route(None) != Routed::Nothing) | self.route_shared(false) {}
+    }
+
+    /// Does what the completions just routed allow or demand. Posting can fail and stop the queue
+    /// pair, which must not happen in the middle of a batch, so it is all here.
+    #[inline(never)]
+    pub fn follow_up(&mut self) {
+        self.has_moved = true;
+        if !self.life.is_open() {
+            self.follow_life();
+        }
+        if self.rx.must_repost() {
+            self.repost();
+            self.send_hello();
+        }
+        if self.rma.is_busy() {
             self.advance_transfers();
         }
-        if self.credits.is_due(self.inbox.freed_credits) {
-            self.restock();
-        }
-        if self.stage == Stage::Closing {
-            self.advance_close();
+        self.repost_if_due();
+        if self.life.is_closing() {
+            let verdict = self.life.advance_close(Instant::now(), &mut self.tx, &mut self.sq, &self.rma);
+            self.obey(verdict);
         }
         // A message that has just ended must give up its claim, though no call may come again.
         self.limit_gathering();
     }
 
-    /// Posts the buffers that the inbox has freed, if enough have come together or they are not ours.
-    #[inline(always)]
-    pub(super) fn recycle(&mut self) {
-        if self.credits.is_due(self.inbox.freed_credits)
-            || matches!(self.endpoint.receives, Receives::Shared(_))
-        {
-            self.restock();
+    #[cold]
+    fn follow_life(&mut self) {
+        if self.life.must_restart() {
+            self.restart();
         }
+        let verdict = self.life.settle(&self.tx, &self.sq);
+        self.obey(verdict);
+    }
+
+    /// Starts over with a peer connected by hand, which has no way to say that it is ready.
+    fn restart(&mut self) {
+        self.drain();
+        self.life.take_restart();
+        let reset = self.machine.enter(QpState::Reset);
+        self.completions.clear();
+        self.sq.abandon();
+        self.alerts.drained.store(false, Ordering::SeqCst);
+        match reset.and_then(|()| self.rx.restart(&mut self.machine)) {
+            Ok(()) => self.send_hello(),
+            Err(cause) => self.fail(error!(
+                Lost,
+                "the peer was not ready in time, and this device cannot start over ({cause}); \
+                 raise options.retry_ms, or wait for the peer before connecting"
+            )),
+        }
+    }
+
+    fn send_hello(&mut self) {
+        let verdict = self.life.send_hello(&mut self.tx, &mut self.sq);
+        self.obey(verdict);
+    }
+
+    /// Finishes the transfers that the device is done with, and posts what there is room for.
+    pub fn advance_transfers(&mut self) {
+        self.rma.finish(&self.sq, || self.life.failure_of_work());
+        if self.rma.has_unposted()
+            && !self.life.has_ended()
+            && let Err(cause) = self.rma.post(&mut self.sq, &mut self.tx)
+        {
+            self.fail(cause);
+            self.advance_transfers();
+        }
+    }
+
+    /// Posts a small batch of buffers while that delays no message. The next one can then carry their
+    /// credits, which spares a frame.
+    #[inline(always)]
+    pub fn repost_if_idle(&mut self) {
+        if self.rx.has_idle_batch() {
+            self.repost();
+        }
+    }
+
+    #[inline(always)]
+    fn repost_if_due(&mut self) {
+        if self.rx.is_repost_due(&self.tx.sender.credits) {
+            self.repost();
+        }
+    }
+
+    /// Follows a change to the inbox. A shared queue gets its buffers back at once.
+    #[inline(always)]
+    pub fn recycle(&mut self) {
+        if self.rx.is_shared() { self.repost() } else { self.repost_if_due() }
     }
 
     /// Posts the freed buffers, and returns their credits if they are due.
     #[inline(never)]
-    pub(super) fn restock(&mut self) {
-        self.must_restock = false;
-        let credits = std::mem::take(&mut self.inbox.freed_credits);
-        // After the end nothing is posted again, and the buffers of a queue of our own stay here.
-        if let Receives::Own { chain, .. } = &mut self.endpoint.receives
-            && !self.ending.is_halted()
-            && !self.transfers.withholds_buffers(self.framed)
-        {
-            while let Some(slot) = self.inbox.freed_slots.pop() {
-                chain.push(slot);
-            }
-            if let Err(cause) = self.endpoint.machine.qp.post_recv(chain).during("posting receive buffers") {
-                return drop(self.post_failed(cause));
-            }
-        } else if let Receives::Shared(tenant) = &self.endpoint.receives {
-            let unread = self.unread();
-            tenant.give_back(self.inbox.freed_slots.drain(..), unread);
-        }
-        if self.framed {
-            self.credits.restock(credits);
-            if self.credits.is_due(0) && self.end.is_none() && self.ending.may_send() {
-                self.send_control(Kind::Credit, 0, &[]);
-            }
+    pub fn repost(&mut self) {
+        let qp = self.life.stopped().is_none().then_some(&*self.machine.qp);
+        let outcome =
+            self.rx.repost(qp, self.rma.backlog(), self.rma.withholds_credits()).and_then(|freed| {
+                let is_due = self.tx.sender.owe(freed) && !self.life.has_ended();
+                if is_due { self.tx.send_control(&mut self.sq, Kind::Credit, 0, &[]) } else { Ok(false) }
+            });
+        if let Err(cause) = outcome {
+            self.fail(cause);
         }
     }
-}
 
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.link.hang_up();
-        self.inbox.clear();
-        if let Receives::Shared(tenant) = &self.endpoint.receives {
-            tenant.give_back(self.inbox.freed_slots.drain(..), 0);
+    /// Keeps a message that spans frames coming while no call reads it.
+    #[inline(always)]
+    pub fn gather(&mut self) -> Result<()> {
+        if self.rx.receiver.inbox.is_arriving() {
+            self.rx.receiver.inbox.collect(&self.tx.sender.credits)?;
+            self.limit_gathering();
+            self.recycle();
         }
+        Ok(())
+    }
+
+    #[inline]
+    fn limit_gathering(&mut self) {
+        if let Err(cause) = self.rx.limit_gathering() {
+            self.fail(cause);
+        }
+    }
+
+    /// Gives the next timer.
+    fn run_timers(&mut self, now: Instant) -> Option<Instant> {
+        if let Some(stopped) = self.life.stopped() {
+            // A broken device may never flush.
+            let limit = Some(stopped + FLUSH_PATIENCE).filter(|_| self.rma.is_busy());
+            if limit.is_some_and(|limit| now >= limit) {
+                self.discard_work();
+            }
+            return limit;
+        }
+        if self.tx.is_held_up(&self.sq) {
+            self.rx.keep_receiving();
+        }
+        self.recycle();
+        self.limit_gathering();
+        let heard = self.tx.sender.credits.received() + self.rx.control_frames;
+        let timer = self
+            .tx
+            .send_abort(&mut self.sq)
+            .and_then(|()| self.life.run_timers(now, heard, &mut self.sq, &self.rma));
+        timer.map_err(|cause| self.stop(cause)).ok().flatten()
+    }
+
+    /// Begins to close. Waiting for it ends at `deadline`.
+    pub fn start_close(&mut self, deadline: Option<Instant>) {
+        if self.life.is_greeting() {
+            self.stop(error!(Closed, "the connection was closed before it was established"));
+        }
+        self.life.start_close(deadline);
+        self.progress(false, false);
+        self.follow_up();
+    }
+
+    pub fn tell_poller(&self) {
+        self.alerts.signal.tell_observer();
+    }
+
+    /// The error that a call reports for a failed step. A WQE that the device has refused ends the connection.
+    #[cold]
+    pub fn blame(&mut self, cause: Error) -> Error {
+        if !self.sq.has_failed() || self.life.stopped().is_some() {
+            return cause;
+        }
+        self.fail(cause);
+        self.life.ended()
+    }
+
+    fn obey(&mut self, verdict: Result<()>) {
+        verdict.unwrap_or_else(|cause| self.stop(cause));
+    }
+
+    /// Ends the connection for a cause of our own.
+    #[cold]
+    pub fn fail(&mut self, cause: Error) {
+        let cause = cause.into_kind(ErrorKind::Lost);
+        self.life.record_end(cause.clone());
+        self.stop(cause);
+    }
+
+    /// Stops the queue pair, and takes what had arrived. `cause` counts if that tells no other.
+    #[cold]
+    fn stop(&mut self, cause: Error) {
+        if self.life.begin_stop(Instant::now()) {
+            self.sq.seal();
+            self.machine.qp.halt();
+            self.drain();
+            self.rx.close();
+            self.life.finish_stop(cause, self.rx.has_message());
+        }
+    }
+
+    /// Ends the connection at once, as a crash would, so that the peer does not take what it has for all. A
+    /// panic may have left any step half done, and its call's memory is about to go. This does not log.
+    #[cold]
+    pub fn abort(&mut self) {
+        self.life.begin_stop(Instant::now());
+        self.sq.seal();
+        self.rx.receiver.inbox.drop_reader();
+        self.rx.close();
+        self.life.finish_stop(error!(Lost, "a thread that used the connection panicked"), false);
+        self.discard_work();
+    }
+
+    /// Takes all memory back from the device of a connection that has ended, without waiting for a flush.
+    fn discard_work(&mut self) {
+        self.machine.qp.discard_work();
+        self.completions.clear();
+        self.sq.abandon();
+        self.advance_transfers();
+        self.alerts.signal.notify();
     }
 }

@@ -1,11 +1,12 @@
 //! Work that a program posts, and what comes of it.
 
-use crate::domain::Local;
+use crate::domain::{Buffer, Local};
 use crate::error::Result;
-use crate::memory::Remote;
+use crate::memory::{Remote, Span};
 
 /// One operation for [`Conn::post`](crate::Conn::post).
-#[derive(Clone)]
+#[derive(Debug)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are those of the blocking calls of the same names")]
 pub enum Op {
     /// Sends a message of any size.
@@ -21,7 +22,8 @@ pub enum Op {
 }
 
 /// What [`Conn::poll`](crate::Conn::poll) reports.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Outcome {
     /// Posted work has finished, and its memory is the program's again.
     Completed {
@@ -30,6 +32,15 @@ pub enum Outcome {
         /// For an atomic, the old number; else the length.
         result: Result<u64>,
     },
+    /// The same for work that was given a [`Buffer`], which comes back whatever the result.
+    Returned {
+        /// The tag that it was posted with.
+        tag: u64,
+        /// The length.
+        result: Result<u64>,
+        /// The whole buffer.
+        buffer: Buffer,
+    },
     /// A peer's write with immediate has landed.
     Notified {
         /// The peer's number.
@@ -37,4 +48,40 @@ pub enum Outcome {
         /// The bytes that its last request wrote.
         len: u32,
     },
+}
+
+/// An operation whose memory is borrowed, from an [`Op`] or from the caller of a blocking call.
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    Send { data: Span<'a> },
+    Read { into: Span<'a>, from: &'a Remote, offset: u64 },
+    Write { data: Span<'a>, to: &'a Remote, offset: u64, immediate: Option<u32> },
+    FetchAdd { at: &'a Remote, offset: u64, add: u64 },
+    CompareSwap { at: &'a Remote, offset: u64, expected: u64, desired: u64 },
+}
+
+impl Op {
+    #[inline(always)]
+    pub(super) fn work(&self) -> Work<'_> {
+        match *self {
+            Self::Send { ref data } => Work::Send { data: data.span() },
+            Self::Read { ref into, ref from, offset } => Work::Read { into: into.span(), from, offset },
+            Self::Write { ref data, ref to, offset, immediate } => {
+                Work::Write { data: data.span(), to, offset, immediate }
+            }
+            Self::FetchAdd { ref at, offset, add } => Work::FetchAdd { at, offset, add },
+            Self::CompareSwap { ref at, offset, expected, desired } => {
+                Work::CompareSwap { at, offset, expected, desired }
+            }
+        }
+    }
+
+    /// Its local memory, if it has any.
+    #[inline(always)]
+    pub fn into_local(self) -> Option<Local> {
+        match self {
+            Self::Send { data } | Self::Write { data, .. } | Self::Read { into: data, .. } => Some(data),
+            Self::FetchAdd { .. } | Self::CompareSwap { .. } => None,
+        }
+    }
 }

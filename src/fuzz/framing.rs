@@ -124,6 +124,7 @@ impl Peer {
         match (header[0] & 0xf, &mut self.partial) {
             (1, _) => self.partial = Some((payload, value)),
             (2, Some((bytes, _))) => bytes.extend(payload),
+            (4, _) if value == Header::ABORT => self.partial = None,
             (3, _) => {
                 let mut offset = (2 * value as usize).next_multiple_of(8);
                 for entry in payload.as_chunks().0.iter().take(value as usize) {
@@ -154,7 +155,7 @@ impl Peer {
     fn drain(&mut self) {
         let mut frame = [0; 2 * FRAME];
         while let Ok(len) = self.conn.recv(&mut frame, Timeout::NOW) {
-            let kind = Header::parse(&frame[..len]).expect("the victim keeps to the format").kind;
+            let kind = Header::split(&frame[..len]).expect("the victim keeps to the format").0.kind;
             self.owed += u16::from(matches!(kind, Kind::Message | Kind::More | Kind::Batch));
         }
     }

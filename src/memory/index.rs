@@ -1,73 +1,98 @@
-//! Finds the ranges that may hold a given one, among many of very different lengths.
+//! Finds a range that holds a given one in logarithmic time, however the ranges overlap.
 //!
-//! Ranges are sorted by the power of two in their length, then by their start. One that holds an
-//! address starts less than its class's longest length before it, so a search looks only that far
-//! back in each class. Of ranges that do not overlap, at most two in a class start there.
+//! It is a treap by start, in which each node knows the furthest end below it. Clones share their nodes, and
+//! a change copies only the path to its place, so each reader can keep a snapshot and search it without a lock.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    class: u32,
-    start: usize,
-    /// Tells apart the ranges that are otherwise alike.
-    id: u32,
-}
+#[derive(Clone)]
+pub struct RangeIndex<T>(Tree<T>);
 
-impl Key {
-    pub fn new(start: usize, len: usize, id: u32) -> Self {
-        Self { class: class_of(len), start, id }
-    }
-}
+type Tree<T> = Option<Arc<Node<T>>>;
+/// The start, and an id that tells apart the ranges that start alike.
+type Key = (usize, u64);
 
-fn class_of(len: usize) -> u32 {
-    len.checked_ilog2().unwrap_or(0)
-}
-
-pub struct RangeIndex<T> {
-    entries: BTreeMap<Key, T>,
-    /// A bit for each class that has an entry.
-    classes: usize,
+#[derive(Clone)]
+struct Node<T> {
+    key: Key,
+    end: usize,
+    /// The largest `end` in this subtree.
+    reach: usize,
+    priority: u32,
+    value: T,
+    left: Tree<T>,
+    right: Tree<T>,
 }
 
 impl<T> Default for RangeIndex<T> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), classes: 0 }
+        Self(None)
     }
 }
 
-impl<T> RangeIndex<T> {
-    pub fn insert(&mut self, key: Key, value: T) {
-        self.classes |= 1 << key.class;
-        self.entries.insert(key, value);
+impl<T: Clone> RangeIndex<T> {
+    pub fn insert(&mut self, Range { start, end }: Range<usize>, id: u64, value: T) {
+        let (key, priority) = ((start, id), fastrand::u32(..));
+        let node = Node { key, end, reach: end, priority, value, left: None, right: None };
+        let (before, after) = split(self.0.take(), key);
+        self.0 = join(join(before, Some(Arc::new(node))), after);
     }
 
-    pub fn remove(&mut self, key: Key) {
-        self.entries.remove(&key);
-        if self.starting_within(key.class, 0, usize::MAX).next().is_none() {
-            self.classes &= !(1 << key.class);
+    pub fn remove(&mut self, start: usize, id: u64) {
+        let (before, rest) = split(self.0.take(), (start, id));
+        self.0 = join(before, split(rest, (start, id + 1)).1);
+    }
+
+    /// The value of some range that holds all of `range`, which is not empty.
+    #[inline]
+    pub fn holder(&self, range: &Range<usize>) -> Option<&T> {
+        let mut node = self.0.as_deref()?;
+        loop {
+            let starts_in_time = node.key.0 <= range.start;
+            if starts_in_time && node.end >= range.end {
+                return Some(&node.value);
+            }
+            // If this one starts in time then so does all to its left, where only the end is left to check.
+            let goes_left = !starts_in_time || reach(&node.left) >= range.end;
+            node = if goes_left { &node.left } else { &node.right }.as_deref()?;
         }
     }
+}
 
-    /// Every range that holds the `len` bytes at `start`, and a few that do not.
-    #[inline]
-    pub fn candidates(&self, start: usize, len: usize) -> impl Iterator<Item = &T> {
-        let mut classes = self.classes & usize::MAX << class_of(len);
-        let next_class = move || {
-            let class = (classes != 0).then(|| classes.trailing_zeros())?;
-            classes &= classes - 1;
-            Some(class)
-        };
-        std::iter::from_fn(next_class).flat_map(move |class| {
-            let longest = usize::MAX >> (usize::BITS - 1 - class);
-            self.starting_within(class, start.saturating_sub(longest), start)
-        })
+#[inline]
+fn reach<T>(tree: &Tree<T>) -> usize {
+    tree.as_ref().map_or(0, |node| node.reach)
+}
+
+/// Changes a node's children, in a copy if a snapshot has the node too.
+fn edit<T: Clone>(mut shared: Arc<Node<T>>, change: impl FnOnce(&mut Node<T>)) -> Tree<T> {
+    let node = Arc::make_mut(&mut shared);
+    change(node);
+    node.reach = node.end.max(reach(&node.left)).max(reach(&node.right));
+    Some(shared)
+}
+
+/// The nodes below `key`, and the rest.
+fn split<T: Clone>(tree: Tree<T>, key: Key) -> (Tree<T>, Tree<T>) {
+    let Some(root) = tree else { return (None, None) };
+    let mut other = None;
+    if root.key < key {
+        (edit(root, |node| (node.right, other) = split(node.right.take(), key)), other)
+    } else {
+        let rest = edit(root, |node| (other, node.left) = split(node.left.take(), key));
+        (other, rest)
     }
+}
 
-    #[inline]
-    fn starting_within(&self, class: u32, first: usize, last: usize) -> impl Iterator<Item = &T> {
-        let keys = Key { class, start: first, id: 0 }..=Key { class, start: last, id: u32::MAX };
-        self.entries.range(keys).map(|(_, value)| value)
+/// Every key of `low` is below every key of `high`.
+fn join<T: Clone>(low: Tree<T>, high: Tree<T>) -> Tree<T> {
+    match (low, high) {
+        (Some(low), Some(high)) if low.priority > high.priority => {
+            edit(low, |node| node.right = join(node.right.take(), Some(high)))
+        }
+        (Some(low), Some(high)) => edit(high, |node| node.left = join(Some(low), node.left.take())),
+        (low, high) => low.or(high),
     }
 }
 
@@ -75,39 +100,49 @@ impl<T> RangeIndex<T> {
 mod tests {
     use super::*;
 
+    fn depth<T>(tree: &Tree<T>) -> usize {
+        tree.as_ref().map_or(0, |node| 1 + depth(&node.left).max(depth(&node.right)))
+    }
+
+    /// A search follows one path from the root, so the depth bounds it.
     #[test]
-    fn one_huge_range_does_not_widen_the_search_among_small_ones() {
+    fn neither_a_huge_range_nor_many_alike_widen_the_search() {
         const PAGE: usize = 4096;
+        fastrand::seed(1);
         let mut index = RangeIndex::default();
-        index.insert(Key::new(0, 1 << 30, 0), 0);
-        (1..=10_000).for_each(|page| index.insert(Key::new(page * PAGE, PAGE, 0), page));
-        assert_eq!(Vec::from_iter(index.candidates(9000 * PAGE + 8, 64).copied()), [8999, 9000, 0]);
-        index.remove(Key::new(0, 1 << 30, 0));
-        assert_eq!(index.classes, PAGE);
+        index.insert(0..1 << 30, 0, 0);
+        for page in 1..=10_000 {
+            index.insert(page * PAGE..(page + 1) * PAGE, 0, page);
+            index.insert(PAGE..2 * PAGE, page as u64, 1);
+        }
+        assert!(depth(&index.0) < 50, "{}", depth(&index.0));
+        let (snapshot, across) = (index.clone(), 9000 * PAGE + 8..9001 * PAGE + 8);
+        index.remove(0, 0);
+        assert_eq!((snapshot.holder(&across), index.holder(&across)), (Some(&0), None));
+        assert_eq!(index.holder(&(across.start..across.start + 64)), Some(&9000));
     }
 
     #[test]
     fn finds_what_a_scan_finds() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut range = || {
-            let bits = random.u32(..13);
-            (random.usize(..1 << 12), random.usize(1..=1 << bits))
+            let (bits, start) = (random.u32(..13), random.usize(..1 << 16));
+            start..start + random.usize(1..=1 << bits)
         };
         let (mut index, mut ranges) = (RangeIndex::default(), Vec::new());
         for id in 0..2000 {
-            let (start, len) = range();
-            index.insert(Key::new(start, len, id), (id, start, len));
-            ranges.push((id, start, len));
+            let new = range();
+            index.insert(new.clone(), id, (id, new.clone()));
+            ranges.push((id, new.clone()));
             if id % 3 == 0 {
-                let (id, start, len) = ranges.remove(start % ranges.len());
-                index.remove(Key::new(start, len, id));
+                let (id, old) = ranges.remove(new.start % ranges.len());
+                index.remove(old.start, id);
             }
-            let (start, len) = range();
-            let holds =
-                |&&(_, from, size): &&(u32, usize, usize)| from <= start && start + len <= from + size;
-            let mut found = Vec::from_iter(index.candidates(start, len).filter(holds));
-            found.sort();
-            assert_eq!(found, Vec::from_iter(ranges.iter().filter(holds)));
+            let wanted = range();
+            let holders = Vec::from_iter(
+                ranges.iter().filter(|(_, it)| it.start <= wanted.start && wanted.end <= it.end),
+            );
+            assert!(index.holder(&wanted).map_or(holders.is_empty(), |found| holders.contains(&found)));
         }
     }
 }

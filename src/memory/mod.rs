@@ -1,17 +1,19 @@
-//! Memory that a device can reach: regions, the library's buffers, and views of a program's memory.
+//! Memory that a device can reach: registrations, the library's buffers, and views of a program's memory.
 
 mod budget;
 mod index;
 mod pool;
+mod received;
 mod registered;
 mod remote;
 mod slots;
 mod span;
 
 pub use budget::Claim;
-pub use index::{Key, RangeIndex};
-pub use pool::{Buffer, Pool};
-pub use registered::Registered;
-pub use remote::{Access, Remote};
-pub use slots::{Received, Slots};
+pub use index::RangeIndex;
+pub use pool::{Bounce, Pool};
+pub use received::{Overflow, Received, Slot};
+pub use registered::{Memory, Registered};
+pub use remote::{Access, DomainId, Remote};
+pub use slots::Slots;
 pub use span::Span;

@@ -1,10 +1,11 @@
 //! Rights, and the name by which a peer reaches a region.
 
 use rdma_sys::ibv_access_flags;
+use rustix::rand::{GetRandomFlags, getrandom};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
 
-use crate::error::{Result, ensure};
+use crate::error::{During, Result, ensure};
 use crate::verbs::Target;
 
 bitflags::bitflags! {
@@ -43,7 +44,23 @@ pub struct Remote {
     /// Two letters and the format's version.
     format: [u8; 3],
     access: u8,
-    reserved: [u8; 8],
+    /// The [`DomainId`] of the region, or zero if it is not known.
+    domain: U64,
+}
+
+/// Tells a domain from others, its process's earlier lives included, as keys and addresses do not.
+/// It is random, and has the 44 bits that a hello has room for. Zero stands for one that is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DomainId(pub u64);
+
+impl DomainId {
+    pub fn random() -> Result<Self> {
+        // From the kernel, since a generator's state would be the same in each child of one fork server.
+        let mut bytes = [0; 8];
+        rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
+            .during("naming the domain")?;
+        Ok(Self((u64::from_ne_bytes(bytes) >> 20).max(1)))
+    }
 }
 
 impl Remote {
@@ -56,7 +73,23 @@ impl Remote {
 
     pub(crate) fn with_access(address: u64, len: u64, rkey: u32, access: Access) -> Self {
         let (address, len, rkey) = (address.into(), len.into(), rkey.into());
-        Self { address, len, rkey, format: Self::FORMAT, access: access.bits(), reserved: [0; 8] }
+        Self { address, len, rkey, format: Self::FORMAT, access: access.bits(), domain: U64::ZERO }
+    }
+
+    pub(crate) fn in_domain(self, domain: DomainId) -> Self {
+        Self { domain: domain.0.into(), ..self }
+    }
+
+    /// Refuses a name from another domain than the peer's, in which its key could mean other memory.
+    #[inline(always)]
+    pub(crate) fn check_domain(&self, DomainId(peer): DomainId) -> Result<()> {
+        let own = self.domain.get();
+        ensure!(
+            own == peer || own == 0 || peer == 0,
+            Access,
+            "the name is of a region in another domain than this peer's: of another peer, or from before a restart"
+        );
+        Ok(())
     }
 
     /// The address, the length and the key.

@@ -1,19 +1,20 @@
-//! Receive buffers, and the bytes that have arrived in them.
+//! The buffers of one receive queue.
 
-use std::ops::Deref;
 use std::sync::Arc;
+use std::{io, ptr, slice};
 
-use super::{Access, Registered, Span};
+use super::{Received, Registered, Slot};
 use crate::error::Result;
-use crate::verbs::{Pd, RecvChain};
+use crate::verbs::{Filled, Pd, RecvChain};
 
-/// The buffers of one receive queue, in one registration without remote rights.
+/// Receive buffers in one registration without remote rights.
+///
+/// Each is in one of four hands: the device's, a [`Filled`]'s, a [`Slot`]'s, or the list of those to post.
 pub struct Slots {
-    memory: Registered,
-    count: u32,
-    capacity: usize,
-    stride: usize,
-    lead: usize,
+    chain: RecvChain,
+    /// Each buffer's hold on the memory, which goes with it into a [`Slot`]. Moving it changes no count.
+    holds: Box<[Option<Arc<Registered>>]>,
+    pub memory: Arc<Registered>,
 }
 
 impl Slots {
@@ -22,75 +23,62 @@ impl Slots {
         const LINE: usize = 64;
         let lead = header.next_multiple_of(LINE) - header;
         let stride = (lead + header + payload).next_multiple_of(LINE);
-        let memory = Registered::allocate(pd, stride * count as usize, Access::empty())?;
-        Ok(Self { memory, count, capacity: header + payload, stride, lead })
+        let memory = Arc::new(Registered::allocate(pd, stride * count as usize)?);
+        let buffer = |slot| memory.span().part(slot * stride + lead, header + payload).gather(memory.mr.lkey);
+        let chain = RecvChain::new((0..count as usize).map(buffer));
+        Ok(Self { chain, holds: vec![Some(memory.clone()); count as usize].into(), memory })
     }
 
-    /// A chain with a request for each buffer, none of them listed yet.
-    pub fn chain(&self) -> RecvChain {
-        RecvChain::new((0..self.count).map(|slot| self.span(slot, self.capacity).gather(self.memory.mr.lkey)))
-    }
-
-    /// What a completion says has arrived. The slots must outlive it, and the slot is not posted
-    /// again until it is dropped.
+    /// What has arrived.
     #[inline(always)]
-    pub fn received(&self, slot: u32, len: u32) -> Received {
-        Received { span: self.span(slot, self.capacity.min(len as usize)), home: Home::Slot(slot) }
-    }
-
-    #[inline(always)]
-    fn span(&self, slot: u32, len: usize) -> Span {
-        self.memory.span.part(slot as usize * self.stride + self.lead, len)
-    }
-}
-
-/// Received bytes, in their slot or moved to the heap. They stay in place when this is moved.
-pub struct Received {
-    span: Span,
-    home: Home,
-}
-
-enum Home {
-    Slot(u32),
-    Heap(#[expect(dead_code, reason = "keeps the span alive")] Vec<u8>),
-}
-
-impl Received {
-    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(bytes.len())?;
-        copy.extend_from_slice(bytes);
-        Ok(copy.into())
-    }
-
-    /// The slot to post again once this is dropped.
-    #[inline]
-    pub fn slot(&self) -> Option<u32> {
-        match self.home {
-            Home::Slot(slot) => Some(slot),
-            Home::Heap(_) => None,
+    pub fn bytes<'a>(&'a self, filled: &'a Filled) -> &'a [u8] {
+        let buffer = self.chain.buffer(filled.buffer());
+        assert!(filled.len() <= buffer.length);
+        // SAFETY: within a buffer that `memory` keeps. It is not posted again while `filled` exists.
+        unsafe {
+            slice::from_raw_parts(ptr::with_exposed_provenance(buffer.addr as usize), filled.len() as usize)
         }
     }
 
-    /// Drops the first `len` bytes from view.
-    #[inline]
-    pub fn skip(&mut self, len: usize) {
-        self.span = self.span.part(len, self.span.len() - len);
+    /// Lists a buffer to be posted again.
+    #[inline(always)]
+    pub fn recycle(&mut self, filled: Filled) {
+        self.chain.push(filled.buffer());
     }
-}
 
-impl From<Vec<u8>> for Received {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self { span: Span::of(&bytes), home: Home::Heap(bytes) }
+    /// Lends a buffer out, with what has arrived in it.
+    #[inline]
+    pub fn lend(&mut self, filled: Filled) -> Received {
+        let (index, bytes) = (filled.buffer(), self.bytes(&filled).into());
+        let hold = self.holds[index as usize].take().expect("a buffer completes once for each post");
+        // SAFETY: the hold keeps the bytes, and only `give_back`, which takes it, lists the buffer again.
+        unsafe { Received::in_slot(bytes, Slot { index, hold }) }
     }
-}
 
-impl Deref for Received {
-    type Target = [u8];
+    /// Lists a buffer that was lent.
+    #[inline]
+    pub fn give_back(&mut self, Slot { index, hold }: Slot) {
+        assert!(Arc::ptr_eq(&hold, &self.memory));
+        self.holds[index as usize] = Some(hold);
+        self.chain.push(index);
+    }
+
+    /// Lists every buffer that is not lent, for a queue that holds none.
+    pub fn list_all(&mut self) {
+        self.chain.clear();
+        for (index, _) in self.holds.iter().enumerate().rev().filter(|(_, hold)| hold.is_some()) {
+            self.chain.push(index as u32);
+        }
+    }
 
     #[inline]
-    fn deref(&self) -> &[u8] {
-        // SAFETY: its own vector, or a slot that the device has filled and does not hold.
-        unsafe { std::slice::from_raw_parts(self.span.as_ptr(), self.span.len()) }
+    pub fn listed(&self) -> u32 {
+        self.chain.len()
+    }
+
+    /// Hands the listed buffers to a queue.
+    #[inline(always)]
+    pub fn post(&mut self, post: impl FnOnce(&mut RecvChain) -> io::Result<()>) -> io::Result<()> {
+        post(&mut self.chain)
     }
 }

@@ -1,105 +1,144 @@
-//! A range of memory without a lifetime, for work that outlives the call that starts it.
+//! Borrowed memory that a device or a peer may be using too.
 
-use std::ptr::{self, NonNull};
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
 
 use rdma_sys::ibv_sge;
 
-/// Memory that its owner keeps valid for as long as the span or any part of it is in use.
+/// Memory that stays mapped for `'a`.
 ///
-/// Spans never leave the crate. Each is made next to what keeps that promise: the allocation that
-/// it is stored with, a caller's `unsafe` promise, or a call that does not return until the device
-/// has let go. Only spans of writable memory are written to.
+/// Unlike a slice it does not promise that the bytes stand still, so it may lie in a region that peers
+/// write. For that reason it is only copied to and from, and never seen through a reference.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct Span<'a> {
     start: NonNull<u8>,
     len: usize,
+    is_writable: bool,
+    borrow: PhantomData<&'a [u8]>,
 }
 
-// SAFETY: plain bytes, which the owner keeps valid on whichever thread they are used.
-unsafe impl Send for Span {}
+// SAFETY: the memory is mapped for every thread, and `copy` tolerates other writers.
+unsafe impl Send for Span<'_> {}
 // SAFETY: as above.
-unsafe impl Sync for Span {}
+unsafe impl Sync for Span<'_> {}
 
-impl Span {
-    pub const EMPTY: Self = Self { start: NonNull::dangling(), len: 0 };
+impl<'a> From<&'a [u8]> for Span<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), is_writable: false, borrow: PhantomData }
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for Span<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a mut [u8]) -> Self {
+        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), is_writable: true, borrow: PhantomData }
+    }
+}
+
+impl Span<'_> {
+    pub const EMPTY: Self =
+        Self { start: NonNull::dangling(), len: 0, is_writable: true, borrow: PhantomData };
 
     /// # Safety
-    /// The memory is valid as the type describes.
-    #[inline]
-    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
-        NonNull::new(start).map_or(Self::EMPTY, |start| Self { start, len })
+    /// While the span is in use the memory is mapped, and no reference forbids what is done to it.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: *mut u8, len: usize, is_writable: bool) -> Self {
+        NonNull::new(start).map_or(Self::EMPTY, |start| Self { start, len, is_writable, borrow: PhantomData })
     }
 
-    /// For reading, within the borrow.
-    #[inline]
-    pub fn of(bytes: &[u8]) -> Self {
-        Self { start: NonNull::from(bytes).cast(), len: bytes.len() }
+    /// The same memory without its lifetime, to be stored beside whatever keeps it.
+    ///
+    /// # Safety
+    /// The result is not used, by the CPU or by a device, once the memory has gone or is borrowed anew.
+    #[inline(always)]
+    pub unsafe fn detach(self) -> Span<'static> {
+        Span { start: self.start, len: self.len, is_writable: self.is_writable, borrow: PhantomData }
     }
 
-    /// For reading and writing, within the borrow.
-    #[inline]
-    pub fn of_mut(bytes: &mut [u8]) -> Self {
-        Self { len: bytes.len(), start: NonNull::from(bytes).cast() }
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn len(self) -> usize {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn is_writable(self) -> bool {
+        self.is_writable
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { is_writable: false, ..self }
+    }
+
+    #[inline(always)]
     pub fn as_ptr(self) -> *mut u8 {
         self.start.as_ptr()
     }
 
-    #[inline]
-    pub fn address(self) -> usize {
-        self.start.as_ptr().expose_provenance()
+    #[inline(always)]
+    pub fn addresses(self) -> std::ops::Range<usize> {
+        let start = self.as_ptr().expose_provenance();
+        start..start + self.len
     }
 
     #[inline]
-    pub fn contains(self, inner: Self) -> bool {
-        inner.address().checked_sub(self.address()).is_some_and(|offset| offset + inner.len <= self.len)
-    }
-
-    #[inline]
-    pub fn overlaps(self, other: Self) -> bool {
-        self.address().max(other.address()) < (self.address() + self.len).min(other.address() + other.len)
+    pub fn overlaps(self, other: Span<'_>) -> bool {
+        let (a, b) = (self.addresses(), other.addresses());
+        a.start.max(b.start) < a.end.min(b.end)
     }
 
     /// Panics if the part is out of bounds.
-    #[inline]
+    #[inline(always)]
     pub fn part(self, offset: usize, len: usize) -> Self {
         assert!(offset <= self.len && len <= self.len - offset);
         // SAFETY: within the span, as just checked.
-        Self { start: unsafe { self.start.add(offset) }, len }
+        Self { start: unsafe { self.start.add(offset) }, len, ..self }
     }
 
-    /// The span as a work request names it. The caller has cut it to the port's largest request.
-    #[inline]
+    /// Up to `most` bytes from `offset` on.
+    #[inline(always)]
+    pub fn piece(self, offset: usize, most: usize) -> Self {
+        self.part(offset, most.min(self.len - offset))
+    }
+
+    /// The span as a WQE names it. The caller has cut it to the port's largest request.
+    #[inline(always)]
     pub fn gather(self, lkey: u32) -> ibv_sge {
-        ibv_sge { addr: self.address() as u64, length: self.len as u32, lkey }
+        ibv_sge { addr: self.addresses().start as u64, length: self.len as u32, lkey }
     }
 
-    /// The bytes, for as long as `_guard` is borrowed. That borrow keeps them in place and unchanged.
-    #[inline]
-    pub fn view<Guard>(self, _guard: &Guard) -> &[u8] {
-        // SAFETY: the span is valid, and the guard stands for the rest.
-        unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len) }
+    /// Copies the span to the start of `to`. Panics if that is too short or read-only.
+    #[inline(always)]
+    pub fn copy_to<'b>(self, to: impl Into<Span<'b>>) {
+        let to = to.into();
+        assert!(to.is_writable && self.len <= to.len);
+        // SAFETY: both are mapped for that length, and `to` may be written.
+        unsafe { copy(self.as_ptr(), to.as_ptr(), self.len) }
     }
+}
 
-    /// The bytes, for as long as `_guard` is borrowed. That borrow keeps everything else from them.
-    #[inline]
-    pub fn view_mut<Guard>(self, _guard: &mut Guard) -> &mut [u8] {
-        // SAFETY: the span is valid and writable, and the guard stands for the rest.
-        unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.len) }
-    }
+/// Copies bytes that others may be changing. The compiler cannot see into either way of doing that, so a
+/// race gives a mix of old and new bytes, as it does for a device. A word or two are spared the call.
+///
+/// # Safety
+/// Both are mapped for `len` bytes, and `to` is writable.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    #[derive(Clone, Copy)]
+    #[repr(C, packed)]
+    struct Word(u64);
+    static MEMMOVE: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void = libc::memmove;
 
-    /// Copies `from` over the span, which has the same length.
-    #[inline]
-    pub fn copy_from(self, from: Self) {
-        assert_eq!(self.len, from.len);
-        // SAFETY: both are valid for that length, and this one is writable.
-        unsafe { ptr::copy(from.as_ptr(), self.as_ptr(), self.len) }
+    // SAFETY: the caller's promise. The two words overlap, and lie within the length.
+    unsafe {
+        if (8..=16).contains(&len) {
+            let (head, tail) =
+                (from.cast::<Word>().read_volatile(), from.add(len - 8).cast::<Word>().read_volatile());
+            to.cast::<Word>().write_volatile(head);
+            to.add(len - 8).cast::<Word>().write_volatile(tail);
+        } else {
+            (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
+        }
     }
 }

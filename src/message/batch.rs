@@ -1,8 +1,8 @@
 //! Many small messages in one frame: a table of 16-bit lengths, then the messages. The table and
 //! each message are padded with zeros to eight bytes, so a borrowed message is aligned.
 
-use crate::copy::copy_small;
 use crate::error::{Result, ensure};
+use crate::memory::Span;
 
 const ALIGN: usize = 8;
 /// A larger message gains little from sharing a frame, and would pay a copy for it.
@@ -48,7 +48,7 @@ impl<'a, M: AsRef<[u8]>> Packing<'a, M> {
         for (entry, message) in table.as_chunks_mut().0.iter_mut().zip(self.messages) {
             let message = message.as_ref();
             *entry = (message.len() as u16).to_le_bytes();
-            copy_small(&mut body[offset..offset + message.len()], message);
+            Span::from(message).copy_to(&mut body[offset..offset + message.len()]);
             offset += padded(message.len());
         }
     }

@@ -28,9 +28,9 @@ pub enum Kind {
     More,
     /// Holds as many whole messages as the value says.
     Batch,
-    /// Only returns credits.
+    /// Returns credits. With [`Header::ABORT`] as its value it also drops an unfinished message.
     Credit,
-    /// The first frame, which holds a [`Greeting`].
+    /// The first frame, which holds a [`Greeting`]. The value is the id of its sender's domain, or zero.
     Hello,
     /// The last frame. The value counts the frames that its sender has received for credits.
     Close,
@@ -47,24 +47,19 @@ pub struct Header {
 impl Header {
     pub const LEN: usize = 8;
     pub const MAX_VALUE: u64 = (1 << 44) - 1;
+    pub const ABORT: u64 = 1;
 
     #[inline]
     pub fn to_bytes(self) -> [u8; Self::LEN] {
         (self.kind as u64 | u64::from(self.credits) << 4 | self.value << 20).to_le_bytes()
     }
 
-    /// The credits returned by a frame that holds exactly one whole message, and that message.
+    /// A frame's header and its payload.
     #[inline(always)]
-    pub fn split_whole(frame: &[u8]) -> Option<(u16, &[u8])> {
-        let (bytes, message) = frame.split_first_chunk()?;
-        let bare = Self { kind: Kind::Message, credits: 0, value: message.len() as u64 };
-        let difference = u64::from_le_bytes(*bytes) ^ u64::from_le_bytes(bare.to_bytes());
-        Some((difference.rotate_right(4).try_into().ok()?, message))
-    }
-
-    #[inline]
-    pub fn parse(frame: &[u8]) -> Result<Self> {
-        let Some(bytes) = frame.first_chunk() else { bail!(Protocol, "a frame is too short for its header") };
+    pub fn split(frame: &[u8]) -> Result<(Self, &[u8])> {
+        let Some((bytes, payload)) = frame.split_first_chunk() else {
+            bail!(Protocol, "a frame is too short for its header")
+        };
         let word = u64::from_le_bytes(*bytes);
         let kind = match word & 0xf {
             1 => Kind::Message,
@@ -75,7 +70,7 @@ impl Header {
             6 => Kind::Close,
             _ => bail!(Protocol, "a frame is of no known kind"),
         };
-        Ok(Self { kind, credits: (word >> 4) as u16, value: word >> 20 })
+        Ok((Self { kind, credits: (word >> 4) as u16, value: word >> 20 }, payload))
     }
 }
 
@@ -119,8 +114,8 @@ impl Greeting {
 
     /// Reads a peer's first frame, header included.
     pub fn parse(frame: &[u8]) -> Result<Self> {
-        let is_hello = Header::parse(frame).is_ok_and(|header| header.kind == Kind::Hello);
-        let bytes = is_hello.then(|| GreetingBytes::read_from_prefix(&frame[Header::LEN..]).ok()).flatten();
+        let hello = Header::split(frame).ok().filter(|(header, _)| header.kind == Kind::Hello);
+        let bytes = hello.and_then(|(_, payload)| GreetingBytes::read_from_prefix(payload).ok());
         let (bytes, _) = bytes.filter(|(bytes, _)| bytes.magic == MAGIC).ok_or_else(|| {
             error!(Protocol, "this end is framed and the peer is plain; set options.plain alike on both")
         })?;

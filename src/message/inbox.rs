@@ -1,6 +1,6 @@
 //! Messages between their arrival and the program's call for them.
 //!
-//! Payloads wait in their receive buffers, so a message is copied once. They move to the heap only
+//! Payloads wait in their receive buffers, so a message is copied once. They move out only
 //! when holding the buffers would stall the peer for good. Nothing is allocated on a peer's word:
 //! a message's length is reported only once all of it is here.
 
@@ -8,9 +8,8 @@ use std::collections::VecDeque;
 
 use super::batch::Cursor;
 use super::{Credits, Greeting, Header, Kind};
-use crate::copy::copy_small;
 use crate::error::{Result, bail, ensure};
-use crate::memory::{Received, Span};
+use crate::memory::{Overflow, Received, Slot, Span};
 
 /// The payload of one frame.
 struct Piece {
@@ -63,10 +62,11 @@ pub struct Inbox {
     front_is_lent: bool,
     charged: u32,
     backlog: usize,
+    overflow: Overflow,
     window: u32,
-    pub max_message: u64,
+    max_message: u64,
     /// The buffers and credits that are free again, for the connection to take.
-    pub freed_slots: Vec<u32>,
+    pub freed_slots: Vec<Slot>,
     pub freed_credits: u32,
 }
 
@@ -85,6 +85,7 @@ impl Inbox {
             front_is_lent: false,
             charged: 0,
             backlog: 0,
+            overflow: Overflow::default(),
             window,
             max_message,
             freed_slots: Vec::new(),
@@ -92,10 +93,16 @@ impl Inbox {
         }
     }
 
-    /// Whether the next message to arrive may go straight to a reader.
+    /// Whether nothing is here, and nothing is half read.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.pieces.is_empty() && !self.has_reader
+    }
+
+    /// Whether a whole message of `len` bytes that arrives now may go straight to a reader.
+    #[inline(always)]
+    pub(super) fn lets_pass(&self, len: u64) -> bool {
+        self.is_empty() && len <= self.max_message
     }
 
     /// Whether a whole message is waiting.
@@ -117,14 +124,14 @@ impl Inbox {
 
     /// Adds a plain message.
     #[inline]
-    pub fn push_whole(&mut self, bytes: Received, charged: bool) {
+    pub(super) fn push_whole(&mut self, bytes: Received, charged: bool) {
         self.push(Piece { shape: Shape::Start(bytes.len()), bytes, charged });
         self.settled = self.pieces.len();
     }
 
     /// Adds the payload of a data frame.
     #[inline]
-    pub fn push_frame(&mut self, header: Header, bytes: Received) -> Result<()> {
+    pub(super) fn push_frame(&mut self, header: Header, bytes: Received) -> Result<()> {
         match self.admit(header, &bytes) {
             Ok(shape) => self.push(Piece { bytes, shape, charged: true }),
             Err(violation) => {
@@ -176,7 +183,7 @@ impl Inbox {
 
     /// Frees a buffer that holds nothing for the program.
     pub fn discard(&mut self, bytes: Received) {
-        self.freed_slots.extend(bytes.slot());
+        self.freed_slots.extend(bytes.into_slot());
     }
 
     /// Drops a message that its sender has given up, or can no longer finish.
@@ -198,6 +205,13 @@ impl Inbox {
     pub fn clear(&mut self) {
         self.release();
         self.drop_all();
+    }
+
+    /// Ends the turn of a reader that will not come back. What follows its message goes too, to leave no gap.
+    pub fn drop_reader(&mut self) {
+        if std::mem::take(&mut self.has_reader) && self.reading.is_some() {
+            self.drop_all();
+        }
     }
 
     /// Frees all that is not on loan.
@@ -226,7 +240,7 @@ impl Inbox {
         match front.whole_message() {
             Some(message) if !self.has_reader && message.len() <= buffer.len() => {
                 let len = message.len();
-                copy_small(buffer, message);
+                Span::from(message).copy_to(buffer);
                 if let Some(piece) = self.advance(len) {
                     self.retire(piece);
                 }
@@ -304,7 +318,7 @@ impl Inbox {
     pub fn stop_reading(&mut self, buffer: &[u8], reader: &mut Reader) -> Result<()> {
         (self.has_reader, reader.has_turn) = (false, false);
         let Some((len, filled)) = self.reading.take() else { return Ok(()) };
-        let bytes = Received::copy_of(&buffer[..filled]).inspect_err(|_| self.drop_all())?;
+        let bytes = self.overflow.copy(&buffer[..filled], self.backlog).inspect_err(|_| self.drop_all())?;
         let piece = Piece { bytes, shape: Shape::Start(len), charged: false };
         self.backlog += piece.cost();
         self.pieces.push_front(piece);
@@ -317,7 +331,7 @@ impl Inbox {
     }
 
     /// Lends out up to `limit` whole messages, which stay in place until [`release`](Self::release).
-    pub fn lend(&mut self, limit: usize, mut take: impl FnMut(Span)) -> Result<usize> {
+    pub fn lend(&mut self, limit: usize, mut take: impl FnMut(&[u8])) -> Result<usize> {
         // Half the window stays in circulation, so a loan cannot stall the peer for good.
         let most_pieces = (self.window - Credits::threshold(self.window)) as usize;
         let mut count = 0;
@@ -330,7 +344,7 @@ impl Inbox {
                 self.join(len)?;
                 continue;
             };
-            take(Span::of(message));
+            take(message);
             count += 1;
             let finished = self.advance(len);
             self.front_is_lent = finished.is_none();
@@ -388,9 +402,9 @@ impl Inbox {
             let index = self.pieces.len() - self.unspilled;
             let piece = &mut self.pieces[index];
             if piece.charged && !(index == 0 && self.front_is_lent) {
-                if let Some(slot) = piece.bytes.slot() {
-                    piece.bytes = Received::copy_of(&piece.bytes)?;
-                    self.freed_slots.push(slot);
+                if piece.bytes.has_slot() {
+                    let copy = self.overflow.copy(&piece.bytes, self.backlog)?;
+                    self.freed_slots.extend(std::mem::replace(&mut piece.bytes, copy).into_slot());
                 }
                 piece.charged = false;
                 self.backlog += piece.cost();
@@ -432,10 +446,20 @@ impl Inbox {
             self.freed_credits += 1;
         } else {
             self.backlog -= piece.cost();
+            shrink_drained(&mut self.pieces);
         }
-        if let Some(slot) = piece.bytes.slot() {
+        if let Some(slot) = piece.bytes.into_slot() {
             self.freed_slots.push(slot);
         }
+    }
+}
+
+/// Gives back the room of a queue that a burst has grown and that has drained.
+#[inline(always)]
+pub fn shrink_drained<T>(queue: &mut VecDeque<T>) {
+    const KEPT: usize = 1024;
+    if queue.capacity() > 2 * KEPT && queue.len() < queue.capacity() / 16 {
+        queue.shrink_to(KEPT.max(2 * queue.len()));
     }
 }
 

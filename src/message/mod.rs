@@ -1,13 +1,19 @@
-//! The framed wire: frames, credits and reassembly. Nothing here does I/O.
+//! The two wires: frames, credits, and each side's half of the protocol. Nothing here does I/O.
+//!
+//! [`Sender`] and [`Receiver`] are the only places that tell the framed wire from the plain one.
 
 mod batch;
 mod credits;
 mod frame;
 mod inbox;
+mod receiver;
+mod sender;
 #[cfg(test)]
 mod tests;
 
 pub use batch::Packing;
 pub use credits::Credits;
 pub use frame::{Greeting, Header, Kind, MAGIC, VERSION, check_version};
-pub use inbox::{Inbox, Reader};
+pub use inbox::{Inbox, Reader, shrink_drained};
+pub use receiver::{Accepted, Control, Receiver};
+pub use sender::{Prefix, Sender};

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::error::ErrorKind;
-use crate::memory::Received;
+use crate::memory::{DomainId, Received};
 
 const FRAME: usize = Greeting::SMALLEST_FRAME as usize;
 
@@ -21,8 +21,8 @@ fn message(number: usize, len: usize) -> Vec<u8> {
 
 /// One end, with a count of posted buffers where a device would be.
 struct End {
-    credits: Credits,
-    inbox: Inbox,
+    sender: Sender,
+    receiver: Receiver,
     posted: u32,
     /// Frames that have taken a buffer and have not been polled.
     arrived: VecDeque<Vec<u8>>,
@@ -40,6 +40,7 @@ enum Step {
     SendBatch,
     GiveUpSending,
     Poll,
+    PollToRead,
     Read,
     GiveUpReading,
     Borrow,
@@ -49,11 +50,14 @@ enum Step {
 
 impl End {
     fn new(window: u32, peer_window: u32, lens: &[usize]) -> Self {
-        let mut credits = Credits::new(window);
-        credits.open(peer_window);
+        let (mut sender, mut receiver) =
+            (Sender::new(true, window, FRAME), Receiver::new(true, window, u64::MAX));
+        sender
+            .open(Greeting { window: peer_window, frame: FRAME as u32, max_message: u64::MAX }, DomainId(1));
+        receiver.open();
         Self {
-            credits,
-            inbox: Inbox::new(window, u64::MAX),
+            sender,
+            receiver,
             // Less the one for the close.
             posted: window + Credits::SPARE_BUFFERS - 1,
             arrived: VecDeque::new(),
@@ -66,76 +70,78 @@ impl End {
         }
     }
 
-    fn transmit(&mut self, peer: &mut Self, kind: Kind, value: usize, payload: &[u8]) {
-        if kind != Kind::Credit {
-            self.credits.spend();
-        }
-        peer.posted = peer.posted.checked_sub(1).expect("a frame found no buffer");
-        let header = Header { kind, credits: self.credits.repay(), value: value as u64 };
-        peer.arrived.push_back([&header.to_bytes(), payload].concat());
+    fn arrive(&mut self, prefix: Prefix, payload: &[u8]) {
+        self.posted = self.posted.checked_sub(1).expect("a frame found no buffer");
+        self.arrived.push_back([&prefix.unwrap(), payload].concat());
     }
 
     fn send(&mut self, peer: &mut Self) {
-        let Some(next) = self.outbox.front().cloned() else { return };
-        let (start, end) = (self.sent_bytes, next.len().min(self.sent_bytes + FRAME));
-        self.transmit(
-            peer,
-            if start == 0 { Kind::Message } else { Kind::More },
-            next.len(),
-            &next[start..end],
-        );
-        self.sent_bytes = if end == next.len() { 0 } else { end };
-        self.sent.extend(self.outbox.drain(..usize::from(end == next.len())));
+        let Some(next) = self.outbox.front() else { return };
+        let (len, start) = (next.len(), self.sent_bytes);
+        let end = start + self.sender.cut(next[..].into(), start).len();
+        peer.arrive(self.sender.data(len, start), &next[start..end]);
+        self.sent_bytes = if end == len { 0 } else { end };
+        self.sent.extend(self.outbox.drain(..usize::from(end == len)));
     }
 
     fn send_batch(&mut self, peer: &mut Self) {
-        let mut payload = [0xff; FRAME];
-        let packing = Packing::new(self.outbox.make_contiguous(), FRAME, usize::MAX);
-        let (count, len) = (packing.messages.len(), packing.len);
-        if count > 0 && self.sent_bytes == 0 {
-            packing.write(&mut payload);
-            self.transmit(peer, Kind::Batch, count, &payload[..len]);
-            self.sent.extend(self.outbox.drain(..count));
+        let packing = self.sender.pack(self.outbox.make_contiguous()).filter(|_| self.sent_bytes == 0);
+        let Some(packing) = packing else { return };
+        let (count, mut payload) = (packing.messages.len(), [0xff; FRAME]);
+        packing.write(&mut payload);
+        peer.arrive(self.sender.batch(count), &payload[..packing.len]);
+        self.sent.extend(self.outbox.drain(..count));
+    }
+
+    fn give_up_sending(&mut self, peer: &mut Self) {
+        self.outbox.pop_front();
+        self.sender.give_up(std::mem::take(&mut self.sent_bytes));
+        if self.sender.owes_abort() {
+            peer.arrive(Some(self.sender.header(Kind::Credit, Header::ABORT)), &[]);
+            self.sender.aborted();
         }
     }
 
-    fn poll(&mut self) {
+    /// Takes the next frame, for a reader if one `waits` for it.
+    fn poll(&mut self, waits: bool) {
         let Some(frame) = self.arrived.pop_front() else { return };
-        let header = Header::parse(&frame).unwrap();
-        self.credits.take(header.credits, header.kind != Kind::Credit).unwrap();
-        if header.kind == Kind::Credit {
-            self.posted += 1;
-        } else {
-            self.inbox.push_frame(header, frame[Header::LEN..].to_vec().into()).unwrap();
+        let reader = waits.then_some(&mut self.buffer[..]);
+        match self.receiver.accept(&frame, &mut self.sender.credits, reader).unwrap() {
+            Accepted::Delivered(len) => self.received.push(self.buffer[..len].to_vec()),
+            Accepted::Data(header) => self.receiver.keep(header, frame.into(), true).unwrap(),
+            Accepted::Control(_) => self.posted += 1,
         }
     }
 
     fn step(&mut self, step: Step, peer: &mut Self) {
+        let inbox = &mut self.receiver.inbox;
         match step {
-            Step::Send if self.credits.available() > 0 => self.send(peer),
-            Step::SendBatch if self.credits.available() > 0 => self.send_batch(peer),
-            Step::GiveUpSending if std::mem::take(&mut self.sent_bytes) > 0 => drop(self.outbox.pop_front()),
-            Step::Poll => self.poll(),
+            Step::Send if self.sender.has_credits(1) => self.send(peer),
+            Step::SendBatch if self.sender.has_credits(1) => self.send_batch(peer),
+            Step::GiveUpSending if self.sent_bytes > 0 => self.give_up_sending(peer),
+            Step::Poll => self.poll(false),
+            Step::PollToRead => self.poll(true),
             Step::Read => {
-                let len = self.inbox.read(&mut self.buffer, &mut self.reader, true).unwrap();
+                let len = inbox.read(&mut self.buffer, &mut self.reader, true).unwrap();
                 self.received.extend(len.map(|len| self.buffer[..len].to_vec()));
-                self.inbox.collect(&self.credits).unwrap();
+                inbox.collect(&self.sender.credits).unwrap();
             }
             Step::GiveUpReading if self.reader.has_turn() => {
-                self.inbox.stop_reading(&self.buffer, &mut self.reader).unwrap()
+                inbox.stop_reading(&self.buffer, &mut self.reader).unwrap()
             }
-            Step::Borrow if !self.inbox.has_loan() => {
-                self.inbox.lend(3, |message| self.received.push(message.view(&()).to_vec())).unwrap();
-                self.inbox.collect(&self.credits).unwrap();
+            Step::Borrow if !inbox.has_loan() => {
+                inbox.lend(3, |message| self.received.push(message.to_vec())).unwrap();
+                inbox.collect(&self.sender.credits).unwrap();
             }
-            Step::Release => self.inbox.release(),
-            Step::Spill => self.inbox.spill(usize::MAX).unwrap(),
+            Step::Release => inbox.release(),
+            Step::Spill => inbox.spill(usize::MAX).unwrap(),
             _ => {}
         }
-        if self.credits.is_due(self.inbox.freed_credits) {
-            self.posted += self.inbox.freed_credits;
-            self.credits.restock(std::mem::take(&mut self.inbox.freed_credits));
-            self.transmit(peer, Kind::Credit, 0, &[]);
+        if self.sender.credits.is_due(self.receiver.inbox.freed_credits) {
+            let freed = std::mem::take(&mut self.receiver.inbox.freed_credits);
+            self.posted += freed;
+            assert!(self.sender.owe(freed));
+            peer.arrive(Some(self.sender.header(Kind::Credit, 0)), &[]);
         }
     }
 }
@@ -154,7 +160,7 @@ fn steps() -> impl Strategy<Value = Vec<(bool, Step)>> {
         GiveUpSending,
         Poll,
         Poll,
-        Poll,
+        PollToRead,
         Read,
         Read,
         GiveUpReading,
@@ -192,7 +198,8 @@ proptest! {
         run(&mut a, &mut b, repeated(&[Step::Send, Step::Poll, Step::Spill]));
         prop_assert_eq!((a.sent.len(), b.sent.len()), (lens.0.len(), lens.1.len()));
         run(&mut a, &mut b, repeated(&[Step::Read, Step::Poll]));
-        prop_assert_eq!((a.inbox.backlog(), b.inbox.backlog()), (0, 0));
+        prop_assert_eq!((a.receiver.inbox.backlog(), b.receiver.inbox.backlog()), (0, 0));
+        let (a, b) = (a.sender, b.sender);
         prop_assert!(a.credits.available() >= a.credits.assured() && b.credits.available() >= b.credits.assured());
     }
 

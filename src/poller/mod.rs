@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use self::roster::Roster;
 use self::wakeups::Wakeups;
 use crate::conn::Conn;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::setup::Listener;
 use crate::verbs::ThisProcess;
 use crate::wait::{self, Effort, Events, Member, Timeout};
@@ -137,7 +137,7 @@ impl<T: Copy + Send + 'static> Poller<T> {
             let roster = roster.lock();
             wakeups.publish(roster.has_hot(), matches!(count, Ok(None)), roster.next_timer())?;
         }
-        count?.ok_or_else(|| error!(TimedOut, "there was no event in time"))
+        count?.ok_or_else(|| Error::fixed(&(ErrorKind::TimedOut, "there was no event in time")))
     }
 
     /// A descriptor for the program's own epoll or poll. It is readable whenever

@@ -4,26 +4,44 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use super::{Machine, Path, QpAddress, QpState, check_routable};
-use crate::device::{Alerts, Channel, Gid, LinkLayer, Port, Route};
+use super::{Machine, Path, QpAddress, QpState, Quirks, check_routable};
+use crate::device::{Alerts, Channel, Gid, Port, Route};
 use crate::domain::DomainCore;
 use crate::error::{During, ErrorKind, Result, pinning_error};
 use crate::memory::Slots;
 use crate::message::{Credits, Greeting, Header};
 use crate::options::Settings;
-use crate::srq::{Arrival, SharedQueue, Tenant};
-use crate::verbs::{Completions, Cq, Qp, QpKind, QpShape, RecvChain};
+use crate::srq::{Arrival, Attachment, SharedQueue};
+use crate::verbs::{Completions, Cq, Qp, QpKind, QpShape};
 use crate::wait::Signal;
 
 /// Where an endpoint's messages arrive.
 pub enum Receives {
-    Own {
-        slots: Slots,
-        chain: RecvChain,
-    },
-    Shared(Tenant),
+    Own(Slots),
+    Shared(Attachment),
     /// An XRC sender receives nothing.
     None,
+}
+
+impl Receives {
+    /// Takes one step of the state machine, and keeps the buffers in step with it.
+    fn enter(&mut self, machine: &mut Machine, state: QpState) -> Result<()> {
+        machine.enter(state)?;
+        // Before RTR, so that the peer's first message finds a buffer.
+        if let (QpState::Init, Self::Own(slots)) = (state, self) {
+            slots.list_all();
+            slots.post(|chain| machine.qp.post_recv(chain)).during("posting the receive buffers")?;
+        }
+        Ok(())
+    }
+
+    /// Takes the steps that are left to RTS.
+    pub fn enter_rts(&mut self, machine: &mut Machine) -> Result<()> {
+        while machine.state != QpState::Rts {
+            self.enter(machine, machine.state.next().unwrap_or(QpState::Rts))?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Endpoint {
@@ -39,10 +57,8 @@ pub struct Endpoint {
     pub window: u32,
     /// The payload that a buffer takes.
     pub payload: u32,
-    /// The length of a frame's header, or zero on the plain wire.
-    pub header: usize,
-    _routes: [Route; 2],
-    _channel: Arc<Channel>,
+    /// Bring the events of the queue pair and its completion queue to `alerts`.
+    pub routes: ([Route; 2], Arc<Channel>),
 }
 
 impl Endpoint {
@@ -71,9 +87,8 @@ impl Endpoint {
         let send_depth = settings.send_depth.min(deepest);
         let mut window = choose_window(settings, srq.as_deref(), deepest);
         let spare = spare_buffers(settings, window);
-        // iWARP does not retry, so a frame that finds the queue empty ends its connection.
-        let share = srq.as_ref().filter(|_| port.link == LinkLayer::Iwarp && !settings.plain);
-        let share = share.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
+        let quota = srq.as_ref().filter(|_| Quirks::of(&port).lacks_rnr_retry && !settings.plain);
+        let quota = quota.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
         let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
@@ -102,13 +117,10 @@ impl Endpoint {
                 } else {
                     burst(4 * window)
                 };
-                Receives::Shared(srq.admit(&qp, &alerts, limit, share))
+                Receives::Shared(srq.admit(&qp, &alerts, limit, quota))
             }
             None if recv_depth == 0 => Receives::None,
-            None => {
-                let slots = Slots::new(&domain.pd, recv_depth, header, payload as usize)?;
-                Receives::Own { chain: slots.chain(), slots }
-            }
+            None => Receives::Own(Slots::new(&domain.pd, recv_depth, header, payload as usize)?),
         };
         let machine = Machine {
             qp,
@@ -129,31 +141,20 @@ impl Endpoint {
             send_depth,
             window,
             payload,
-            header,
-            _routes: routes,
-            _channel: channel,
+            routes: (routes, channel),
         })
     }
 
     /// The shared queue that its messages arrive on, if they do.
     pub fn shared_queue(&self) -> Option<&SharedQueue> {
-        if let Receives::Shared(tenant) = &self.receives { Some(&tenant.queue) } else { None }
+        if let Receives::Shared(attachment) = &self.receives { Some(&attachment.queue) } else { None }
     }
 
-    /// Takes one step of the state machine, and keeps the receive buffers in step with it.
+    /// Takes one step of the state machine.
     pub fn enter(&mut self, state: QpState) -> Result<()> {
-        self.machine.enter(state)?;
-        match (state, &mut self.receives) {
-            // Before RTR, so that the peer's first message finds a buffer.
-            (QpState::Init, Receives::Own { chain, .. }) => {
-                chain.fill();
-                self.machine.qp.post_recv(chain).during("posting the receive buffers")?;
-            }
-            (QpState::Reset, _) => {
-                let mut stale = Completions::new();
-                while self.cq.poll(&mut stale).during("emptying the completion queue")? > 0 {}
-            }
-            _ => {}
+        self.receives.enter(&mut self.machine, state)?;
+        if state == QpState::Reset {
+            Completions::new(self.cq.clone()).clear();
         }
         Ok(())
     }
@@ -161,10 +162,7 @@ impl Endpoint {
     /// Takes the steps that are left to RTS.
     pub fn connect(&mut self, path: Path) -> Result<()> {
         self.machine.path = Some(path);
-        while self.machine.state != QpState::Rts {
-            self.enter(self.machine.state.next().unwrap_or(QpState::Rts))?;
-        }
-        Ok(())
+        self.receives.enter_rts(&mut self.machine)
     }
 
     /// Chooses the GID, partition and first sequence number of a queue pair that rdma_cm does not manage.

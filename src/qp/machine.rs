@@ -81,6 +81,11 @@ impl Machine {
         Ok(if code == self.state.code() { self.state } else { QpState::Error })
     }
 
+    /// Whether the peer serves reads and atomics.
+    pub fn can_read(&self) -> bool {
+        self.path.is_some_and(|path| path.reads_out > 0)
+    }
+
     pub fn enter(&mut self, to: QpState) -> Result<()> {
         let from = self.state;
         self.modify(from, to)
@@ -154,12 +159,11 @@ impl Machine {
         match (to, cause.kind(), &self.path) {
             _ if port.device.events.is_fatal() => error!(NoDevice, "{port} failed or was removed"),
             (QpState::Rtr, ErrorKind::TimedOut | ErrorKind::Unreachable, _) => {
-                error!(
-                    Unreachable,
-                    "{cause}; {port} has no route to the peer's GID, or the peer did not answer"
-                )
+                let message =
+                    format!("{cause}; {port} has no route to the peer's GID, or the peer did not answer");
+                cause.reworded(ErrorKind::Unreachable, message)
             }
-            (QpState::Rtr, _, Some(path)) => Error::new(
+            (QpState::Rtr, _, Some(path)) => cause.reworded(
                 cause.kind(),
                 format!(
                     "{cause}; {port} refused the path to queue pair {} (LID {}, MTU {}, source GID index {})",

@@ -17,7 +17,7 @@ use crate::address::{Address, bind_first};
 use crate::conn::Conn;
 use crate::control;
 use crate::device::{Alerts, Device, Port, Route};
-use crate::error::{ErrorKind, Result, ensure, error};
+use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::options::{Options, Settings, Setup};
 use crate::verbs::ThisProcess;
 use crate::wait::{self, Attempt, Effort, Events, Feed, Member, Signal, Timeout, earliest};
@@ -168,7 +168,7 @@ impl ListenerCore {
             self.signal.check()?;
             step(&mut self.state.lock(), Instant::now())
         })?;
-        value.ok_or_else(|| error!(TimedOut, "nobody connected in time"))
+        value.ok_or_else(|| Error::fixed(&(ErrorKind::TimedOut, "nobody connected in time")))
     }
 }
 

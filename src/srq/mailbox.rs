@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::device::Alerts;
 use crate::error::{Error, Result, error};
-use crate::memory::Received;
+use crate::memory::{Overflow, Received, Slot};
 use crate::verbs::{Qp, Status};
 
 /// What a receive completion brought.
@@ -23,8 +23,8 @@ impl Arrival {
         size_of::<Self>() + if let Self::Data(bytes) = self { bytes.len() } else { 0 }
     }
 
-    pub fn slot(&self) -> Option<u32> {
-        if let Self::Data(bytes) = self { bytes.slot() } else { None }
+    pub fn into_slot(self) -> Option<Slot> {
+        if let Self::Data(bytes) = self { bytes.into_slot() } else { None }
     }
 }
 
@@ -33,8 +33,9 @@ pub struct Mailbox {
     /// The unread bytes here and, as last told, in the connection.
     pub backlog: usize,
     backlog_limit: usize,
+    overflow: Overflow,
     /// Why it takes no more.
-    pub overflow: Option<Error>,
+    pub failure: Option<Error>,
     /// Whether the connection sleeps until it is told of an arrival.
     pub asleep: bool,
     pub qp: Arc<Qp>,
@@ -47,11 +48,17 @@ impl Mailbox {
             arrivals: VecDeque::new(),
             backlog: 0,
             backlog_limit,
-            overflow: None,
+            overflow: Overflow::default(),
+            failure: None,
             asleep: false,
             qp,
             alerts,
         }
+    }
+
+    /// An arrival that does not keep its buffer.
+    pub fn copy(&mut self, bytes: &[u8]) -> Result<Arrival> {
+        self.overflow.copy(bytes, self.backlog).map(Arrival::Data)
     }
 
     #[inline]
@@ -77,7 +84,7 @@ impl Mailbox {
     /// Stops the peer now, as the program may never look at this connection.
     #[cold]
     fn stop(&mut self, cause: Error) {
-        self.overflow = Some(cause);
+        self.failure = Some(cause);
         self.qp.halt();
         self.alerts.signal.notify();
     }

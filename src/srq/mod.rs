@@ -7,10 +7,11 @@
 mod mailbox;
 mod queue;
 
+use std::fmt;
 use std::sync::Arc;
 
 pub use self::mailbox::Arrival;
-pub use self::queue::{SharedQueue, Tenant};
+pub use self::queue::{Attachment, SharedQueue};
 use crate::error::Result;
 use crate::verbs::ThisProcess;
 
@@ -31,5 +32,13 @@ impl Srq {
 
     pub(crate) fn queue(&self) -> Result<&Arc<SharedQueue>> {
         self.0.get()
+    }
+}
+
+impl fmt::Debug for Srq {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Srq")
+            .field("depth", &self.queue().ok().map(|queue| queue.depth))
+            .finish_non_exhaustive()
     }
 }

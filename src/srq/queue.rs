@@ -12,9 +12,9 @@ use super::mailbox::{Arrival, Mailbox};
 use crate::device::{Alerts, Channel, Event, Route, Sink};
 use crate::domain::DomainCore;
 use crate::error::{During, Error, Result, ensure, error, pinning_error};
-use crate::memory::{Received, Slots};
+use crate::memory::{Registered, Slot, Slots};
 use crate::message::{Greeting, Header};
-use crate::verbs::{self, Completion, Completions, Qp, RecvChain};
+use crate::verbs::{self, Completion, Completions, Qp};
 use crate::wait::{Hub, Source, Watch};
 use biased_lock::{Mutex, MutexGuard};
 
@@ -22,7 +22,7 @@ pub struct SharedQueue {
     // Before the buffers, which the queue pairs in it and the SRQ could write.
     state: Mutex<State>,
     pub srq: Arc<verbs::Srq>,
-    slots: Slots,
+    _buffers: Arc<Registered>,
     pub domain: Arc<DomainCore>,
     pub depth: u32,
     pub buffer_size: u32,
@@ -34,8 +34,7 @@ pub struct SharedQueue {
 }
 
 struct State {
-    /// Buffers to post again.
-    chain: RecvChain,
+    slots: Slots,
     completions: Completions,
     /// Buffers in mailboxes and inboxes.
     lent: u32,
@@ -53,7 +52,7 @@ struct State {
 struct Retired {
     qp: Arc<Qp>,
     since: Instant,
-    _route: (Route, Arc<Undertaker>),
+    _route: (Route, Arc<DrainWatch>),
 }
 
 impl SharedQueue {
@@ -64,16 +63,16 @@ impl SharedQueue {
         let deepest = device.limits.max_srq_wr.min(device.limits.max_cqe) as u32;
         let depth = depth.min(deepest);
         let buffer_size = buffer_size.max(Greeting::SMALLEST_FRAME);
-        let slots = Slots::new(&domain.pd, depth, Header::LEN, buffer_size as usize)?;
+        let mut slots = Slots::new(&domain.pd, depth, Header::LEN, buffer_size as usize)?;
         let (cq, channel) = device.create_cq(depth)?;
         let srq = verbs::Srq::new(&domain.pd, cq, depth, xrc)
             .map_err(|cause| pinning_error(cause, "a shared receive queue", None))?;
-        let mut chain = slots.chain();
-        chain.fill();
-        srq.post(&mut chain).during("posting the shared receive buffers")?;
-        let (completions, mailboxes, retired) = (Completions::new(), FxHashMap::default(), VecDeque::new());
+        slots.list_all();
+        slots.post(|chain| srq.post(chain)).during("posting the shared receive buffers")?;
+        let (completions, buffers) = (Completions::new(srq.cq.clone()), slots.memory.clone());
+        let (mailboxes, retired) = Default::default();
         let state = Mutex::new(State {
-            chain,
+            slots,
             completions,
             lent: 0,
             promised: 0,
@@ -91,7 +90,7 @@ impl SharedQueue {
             xrc,
             state,
             srq,
-            slots,
+            _buffers: buffers,
             domain,
             depth,
             buffer_size,
@@ -105,17 +104,17 @@ impl SharedQueue {
         qp: &Arc<Qp>,
         alerts: &Arc<Alerts>,
         backlog_limit: usize,
-        share: Option<Share>,
-    ) -> Tenant {
+        quota: Option<Quota>,
+    ) -> Attachment {
         self.state
             .lock()
             .mailboxes
             .insert(qp.number, Mailbox::new(qp.clone(), alerts.clone(), backlog_limit));
-        Tenant { queue: self, number: qp.number, _share: share }
+        Attachment { queue: self, number: qp.number, _quota: quota }
     }
 
     /// Promises a window and `spare` more buffers. The window shrinks as the queue fills up.
-    pub fn reserve(self: &Arc<Self>, window: &mut u32, spare: u32) -> Result<Share> {
+    pub fn reserve(self: &Arc<Self>, window: &mut u32, spare: u32) -> Result<Quota> {
         let mut state = self.state.lock();
         let left = self.depth - self.batch() - state.promised;
         *window = (left / 8).clamp(*Greeting::WINDOWS.start(), *window);
@@ -126,7 +125,7 @@ impl SharedQueue {
             "on iWARP each connection needs {buffers} of the SRQ's buffers; raise its recv_depth, or lower the connections'"
         );
         state.promised += buffers;
-        Ok(Share(self.clone(), buffers))
+        Ok(Quota(self.clone(), buffers))
     }
 
     /// How many free buffers may wait to be posted together.
@@ -139,48 +138,52 @@ impl SharedQueue {
         self.depth - self.state.lock().lent
     }
 
-    /// Sorts what has arrived, up to one queue's worth.
+    /// Puts what has arrived into mailboxes, up to one queue's worth.
     #[inline]
-    fn sort(&self, state: &mut State) {
-        let mut total = 0;
-        while total <= self.depth as usize {
-            let count =
-                self.srq.cq.poll(&mut state.completions).unwrap_or_else(|cause| state.fail(cause.into()));
-            while let Some(completion) = state.completions.next() {
-                self.deliver(state, completion);
-            }
-            total += count;
-            if count < Completions::LEN {
+    fn dispatch(&self, state: &mut State) {
+        for _ in 0..=self.depth {
+            let Some(completion) = state.completions.next() else { break };
+            self.deliver(state, completion);
+            if state.completions.is_drained() {
                 break;
             }
         }
-        self.restock(state);
+        self.repost(state);
     }
 
     #[inline]
     fn deliver(&self, state: &mut State, completion: Completion) {
-        let Some(slot) = RecvChain::buffer_of(completion.id) else { return };
-        let mailbox =
-            state.mailboxes.get_mut(&completion.qp_number).filter(|mailbox| mailbox.overflow.is_none());
-        let Some(mailbox) = mailbox else { return state.chain.push(slot) };
-        let arrival = match completion.outcome {
-            Ok((len, None)) if state.lent < self.depth / 2 => {
-                state.lent += 1;
-                return mailbox.put(Ok(Arrival::Data(self.slots.received(slot, len))));
+        let (filled, other) = match completion {
+            Completion::Received(filled) => (filled, None),
+            Completion::Notified(filled, immediate) => {
+                let notice = Arrival::Immediate(immediate, filled.len());
+                (filled, Some(notice))
             }
-            Ok((len, None)) => Received::copy_of(&self.slots.received(slot, len)).map(Arrival::Data),
-            Ok((len, Some(immediate))) => Ok(Arrival::Immediate(immediate, len)),
-            Err(status) => Ok(Arrival::Failed(status)),
+            Completion::ReceiveFailed(filled, status) => (filled, Some(Arrival::Failed(status))),
+            Completion::QueueBroken => return state.fail(error!(Lost, "the completion queue is broken")),
+            // No send queue reports here.
+            Completion::Acked(_) | Completion::SendFailed(..) => return,
         };
-        mailbox.put(arrival);
-        state.chain.push(slot);
+        let State { mailboxes, slots, completions, lent, .. } = state;
+        match (mailboxes.get_mut(&completions.qp_number()).filter(|it| it.failure.is_none()), other) {
+            (Some(mailbox), None) if *lent < self.depth / 2 => {
+                *lent += 1;
+                return mailbox.put(Ok(Arrival::Data(slots.lend(filled))));
+            }
+            (Some(mailbox), other) => {
+                let arrival = other.map_or_else(|| mailbox.copy(slots.bytes(&filled)), Ok);
+                mailbox.put(arrival);
+            }
+            (None, _) => {}
+        }
+        slots.recycle(filled);
     }
 
     /// Posts the free buffers once they make a batch. Until then, most of the queue is posted.
     #[inline]
-    fn restock(&self, state: &mut State) {
-        if state.chain.len() > self.batch()
-            && let Err(cause) = self.srq.post(&mut state.chain)
+    fn repost(&self, state: &mut State) {
+        if state.slots.listed() > self.batch()
+            && let Err(cause) = state.slots.post(|chain| self.srq.post(chain))
         {
             state.fail(Error::from(cause).during("posting the shared receive buffers"));
         }
@@ -199,11 +202,11 @@ impl SharedQueue {
         {
             state.fail(cause.into());
         }
-        self.sort(state);
+        self.dispatch(state);
     }
 
     /// Destroys the retired queue pairs that have drained, or that will not say so.
-    fn bury(&self, mut state: MutexGuard<'_, State>, drained: Option<verbs::ObjectKey>) {
+    fn destroy_drained(&self, mut state: MutexGuard<'_, State>, drained: Option<verbs::ObjectKey>) {
         const PATIENCE: Duration = Duration::from_secs(1);
         let retired = &mut state.retired;
         let expired = retired.iter().take_while(|retired| retired.since.elapsed() > PATIENCE).count();
@@ -215,7 +218,7 @@ impl SharedQueue {
         });
         done.extend(index.and_then(|index| retired.remove(index)));
         // Destruction also takes a queue pair's completions out of the queue.
-        self.sort(&mut state);
+        self.dispatch(&mut state);
         drop(state);
         drop(done);
     }
@@ -233,49 +236,47 @@ impl Sink for SharedQueue {
         match event {
             Event::Completion => self.rearm(&mut state),
             Event::Drained(_) => {}
-            Event::Broken(reason) => drop(state.fail(error!(Lost, "{reason}"))),
+            Event::Broken(reason) => state.fail(error!(Lost, "{reason}")),
         }
     }
 }
 
 impl State {
-    /// Returns the count of a poll that failed.
     #[cold]
-    fn fail(&mut self, cause: Error) -> usize {
+    fn fail(&mut self, cause: Error) {
         self.failure.get_or_insert(cause);
         self.mailboxes.values().for_each(|mailbox| mailbox.alerts.signal.notify());
-        0
     }
 }
 
 /// Tells the queue when a retired queue pair has drained. Its other troubles are not the queue's.
-struct Undertaker(Weak<SharedQueue>);
+struct DrainWatch(Weak<SharedQueue>);
 
-impl Sink for Undertaker {
+impl Sink for DrainWatch {
     fn event(&self, event: Event) {
         if let (Event::Drained(key), Some(queue)) = (event, self.0.upgrade()) {
-            queue.bury(queue.state.lock(), Some(key));
+            queue.destroy_drained(queue.state.lock(), Some(key));
         }
     }
 }
 
 /// A connection's place on a shared queue.
-pub struct Tenant {
+pub struct Attachment {
     pub queue: Arc<SharedQueue>,
     number: u32,
-    _share: Option<Share>,
+    _quota: Option<Quota>,
 }
 
 /// Buffers that are promised to one connection.
-pub struct Share(Arc<SharedQueue>, u32);
+pub struct Quota(Arc<SharedQueue>, u32);
 
-impl Drop for Share {
+impl Drop for Quota {
     fn drop(&mut self) {
         self.0.state.lock().promised -= self.1;
     }
 }
 
-impl Tenant {
+impl Attachment {
     /// Swaps the connection's arrivals into the empty `arrivals`, after polling if it `needs_more`.
     /// It has `backlog` unread bytes, and if it will sleep, it is told of the next arrival.
     /// A failure comes after the arrivals.
@@ -290,44 +291,44 @@ impl Tenant {
         let state = &mut *self.queue.state.lock();
         if needs_more {
             state.was_polled = !will_sleep;
-            self.queue.sort(state);
+            self.queue.dispatch(state);
         }
-        let mailbox = state.mailboxes.get_mut(&self.number).expect("a tenant has a mailbox");
+        let mailbox = state.mailboxes.get_mut(&self.number).expect("an attached queue pair has a mailbox");
         std::mem::swap(&mut mailbox.arrivals, arrivals);
         let fresh = arrivals.iter().map(Arrival::cost).sum::<usize>();
         mailbox.backlog = backlog + fresh;
         mailbox.asleep |= will_sleep;
-        mailbox.overflow.as_ref().or(state.failure.as_ref()).map_or(Ok(()), |cause| Err(cause.clone()))
+        mailbox.failure.as_ref().or(state.failure.as_ref()).map_or(Ok(()), |cause| Err(cause.clone()))
     }
 
     /// Gives buffers back, and tells the connection's unread bytes.
     #[inline]
-    pub fn give_back(&self, slots: impl Iterator<Item = u32>, backlog: usize) {
+    pub fn give_back(&self, slots: impl Iterator<Item = Slot>, backlog: usize) {
         let state = &mut *self.queue.state.lock();
         for slot in slots {
             state.lent -= 1;
-            state.chain.push(slot);
+            state.slots.give_back(slot);
         }
         if let Some(mailbox) =
             state.mailboxes.get_mut(&self.number).filter(|mailbox| mailbox.arrivals.is_empty())
         {
             mailbox.backlog = backlog;
         }
-        self.queue.restock(state);
+        self.queue.repost(state);
     }
 }
 
-impl Drop for Tenant {
+impl Drop for Attachment {
     fn drop(&mut self) {
         let queue = &self.queue;
         let Some(mailbox) = queue.state.lock().mailboxes.remove(&self.number) else { return };
-        self.give_back(mailbox.arrivals.iter().filter_map(Arrival::slot), 0);
-        let Mailbox { qp, alerts, .. } = mailbox;
+        let Mailbox { qp, alerts, arrivals, .. } = mailbox;
+        self.give_back(arrivals.into_iter().filter_map(Arrival::into_slot), 0);
         qp.halt();
-        let (key, undertaker) = (qp.key(), Arc::new(Undertaker(Arc::downgrade(queue))));
+        let (key, watch) = (qp.key(), Arc::new(DrainWatch(Arc::downgrade(queue))));
         let mut state = queue.state.lock();
-        let route = queue.domain.port.device.events.route(key, Arc::<Undertaker>::downgrade(&undertaker));
-        state.retired.push_back(Retired { qp, since: Instant::now(), _route: (route, undertaker) });
-        queue.bury(state, alerts.drained.load(Ordering::SeqCst).then_some(key));
+        let route = queue.domain.port.device.events.route(key, Arc::<DrainWatch>::downgrade(&watch));
+        state.retired.push_back(Retired { qp, since: Instant::now(), _route: (route, watch) });
+        queue.destroy_drained(state, alerts.drained.load(Ordering::SeqCst).then_some(key));
     }
 }

@@ -7,7 +7,7 @@ use std::{fmt, io, ptr};
 
 use rdma_sys::*;
 
-use super::{Blank, Context, ObjectKey, Raw, destroyed, fetched, status};
+use super::{Blank, Context, ObjectKey, Raw, RecvChain, destroyed, fetched, status};
 
 /// Tells which armed queues have had a completion.
 pub struct CompletionChannel {
@@ -89,37 +89,6 @@ impl Cq {
         // SAFETY: a live queue.
         status(unsafe { arm(self.raw.ptr(), 0) })
     }
-
-    /// What comes next in `batch`, which is filled anew if it is used up.
-    #[inline(always)]
-    pub fn upcoming(&self, batch: &mut Completions) -> Upcoming {
-        let entry = match batch.upcoming() {
-            Some(entry) => entry,
-            None => match self.poll(batch) {
-                Ok(1..) => &batch.entries[0],
-                Ok(0) => return Upcoming::Nothing,
-                Err(_) => return Upcoming::Other,
-            },
-        };
-        // Only a completion with success has an opcode.
-        match (entry.status, entry.opcode) {
-            (ibv_wc_status::IBV_WC_SUCCESS, ibv_wc_opcode::IBV_WC_RECV) => {
-                Upcoming::Message { buffer: entry.wr_id as u32, len: entry.byte_len }
-            }
-            (ibv_wc_status::IBV_WC_SUCCESS, ..ibv_wc_opcode::IBV_WC_RECV) => Upcoming::Done(entry.wr_id),
-            _ => Upcoming::Other,
-        }
-    }
-
-    /// Replaces what is in `batch`, and returns how many it has.
-    #[inline(always)]
-    pub fn poll(&self, batch: &mut Completions) -> io::Result<usize> {
-        // SAFETY: a live queue, and room for that many entries.
-        let count =
-            unsafe { (self.poll)(self.raw.ptr(), Completions::LEN as c_int, batch.entries.as_mut_ptr()) };
-        (batch.next, batch.len) = (0, count);
-        usize::try_from(count).map_err(|_| io::ErrorKind::Other.into())
-    }
 }
 
 impl Drop for Cq {
@@ -131,72 +100,110 @@ impl Drop for Cq {
     }
 }
 
-/// The results of one poll that have not been taken yet.
+/// Reads a completion queue, one completion at a time and a batch for each `ibv_poll_cq`.
 pub struct Completions {
-    entries: [ibv_wc; Self::LEN],
-    next: c_int,
-    len: c_int,
+    pub cq: Arc<Cq>,
+    entries: [ibv_wc; Self::BATCH],
+    next: usize,
+    len: usize,
+    is_broken: bool,
 }
 
 impl Completions {
-    pub const LEN: usize = 16;
+    const BATCH: usize = 16;
 
-    pub fn new() -> Self {
-        Self { entries: std::array::from_fn(|_| ibv_wc::blank()), next: 0, len: 0 }
+    pub fn new(cq: Arc<Cq>) -> Self {
+        Self { cq, entries: std::array::from_fn(|_| ibv_wc::blank()), next: 0, len: 0, is_broken: false }
     }
 
-    #[inline(always)]
-    fn upcoming(&self) -> Option<&ibv_wc> {
-        (self.next < self.len).then(|| &self.entries[self.next as usize % Self::LEN])
-    }
-
-    #[inline(always)]
-    pub fn peek(&self) -> Option<Completion> {
-        let entry = self.upcoming()?;
-        let outcome = if entry.status != ibv_wc_status::IBV_WC_SUCCESS {
-            Err(Status(entry.status))
-        } else {
-            let notifies = entry.opcode == ibv_wc_opcode::IBV_WC_RECV_RDMA_WITH_IMM;
-            // SAFETY: both views of the union are a plain number.
-            let immediate = u32::from_be(unsafe { entry.imm_data_invalidated_rkey_union.imm_data });
-            Ok((entry.byte_len, notifies.then_some(immediate)))
-        };
-        Some(Completion { id: entry.wr_id, qp_number: entry.qp_num, outcome })
-    }
-
-    /// Takes the one that was peeked at.
-    #[inline(always)]
-    pub fn skip(&mut self) {
-        self.next += 1;
-    }
-
+    /// Takes the next completion, and polls if the last batch is used up.
     #[inline(always)]
     pub fn next(&mut self) -> Option<Completion> {
-        self.peek().inspect(|_| self.skip())
+        let mut index = self.next;
+        if index == self.len {
+            // SAFETY: a live queue, and room for that many entries.
+            let count =
+                unsafe { (self.cq.poll)(self.cq.raw.ptr(), Self::BATCH as c_int, self.entries.as_mut_ptr()) };
+            if count <= 0 {
+                let has_broken = count < 0 && !std::mem::replace(&mut self.is_broken, true);
+                return has_broken.then_some(Completion::QueueBroken);
+            }
+            (index, self.len) = (0, count as usize);
+        }
+        self.next = index + 1;
+        Some(Completion::of(&self.entries[index % Self::BATCH]))
     }
-}
 
-/// The usual kinds of completion.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Upcoming {
-    Nothing,
-    /// A send has arrived.
-    Message {
-        buffer: u32,
-        len: u32,
-    },
-    /// The send queue's request with this id has succeeded.
-    Done(u64),
-    Other,
+    /// Whether all of the last poll is taken, and that poll had emptied the queue.
+    #[inline(always)]
+    pub fn is_drained(&self) -> bool {
+        self.next == self.len && self.len < Self::BATCH
+    }
+
+    /// The queue pair of the completion that was taken last.
+    #[inline]
+    pub fn qp_number(&self) -> u32 {
+        self.entries[self.next.wrapping_sub(1) % Self::BATCH].qp_num
+    }
+
+    /// Drops all that is in the queue.
+    pub fn clear(&mut self) {
+        while self.next().is_some() {}
+    }
 }
 
 /// A finished work request, with only the fields that verbs defines for its outcome.
-#[derive(Clone, Copy)]
-pub struct Completion {
-    pub id: u64,
-    pub qp_number: u32,
-    /// For a receive: the length, and the immediate if it was a write that consumed the buffer.
-    pub outcome: Result<(u32, Option<u32>), Status>,
+pub enum Completion {
+    /// The send queue's WQE with this id has succeeded, and so have all before it.
+    Acked(u64),
+    SendFailed(u64, Status),
+    /// A peer's send has filled a buffer.
+    Received(Filled),
+    /// A peer's write with this immediate has used up a buffer. The length is the write's.
+    Notified(Filled, u32),
+    ReceiveFailed(Filled, Status),
+    /// Polling has failed. It is reported once.
+    QueueBroken,
+}
+
+/// The proof that the device has let go of a receive buffer. Only a poll makes one, and it is used once.
+pub struct Filled {
+    buffer: u32,
+    len: u32,
+}
+
+impl Filled {
+    #[inline(always)]
+    pub fn buffer(&self) -> u32 {
+        self.buffer
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+}
+
+impl Completion {
+    #[inline(always)]
+    fn of(entry: &ibv_wc) -> Self {
+        use ibv_wc_opcode::IBV_WC_RECV;
+        let (id, filled) = (entry.wr_id, || Filled { buffer: entry.wr_id as u32, len: entry.byte_len });
+        // Only a completion with success has an opcode.
+        match (entry.status, entry.opcode) {
+            (ibv_wc_status::IBV_WC_SUCCESS, IBV_WC_RECV) => Self::Received(filled()),
+            (ibv_wc_status::IBV_WC_SUCCESS, ..IBV_WC_RECV) => Self::Acked(id),
+            (ibv_wc_status::IBV_WC_SUCCESS, _) => {
+                // SAFETY: both views of the union are a plain number.
+                Self::Notified(
+                    filled(),
+                    u32::from_be(unsafe { entry.imm_data_invalidated_rkey_union.imm_data }),
+                )
+            }
+            (status, _) if id & RecvChain::RECEIVE == 0 => Self::SendFailed(id, Status(status)),
+            (status, _) => Self::ReceiveFailed(filled(), Status(status)),
+        }
+    }
 }
 
 /// Why a work request failed: an `ibv_wc_status`.

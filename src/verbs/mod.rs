@@ -20,13 +20,13 @@ use std::ptr::NonNull;
 
 pub use cm::{CmChannel, CmEvent, CmId, CmOption, CmParams, CmRoute, destination_gid};
 pub use context::{AsyncEvent, Context};
-pub use cq::{Completion, CompletionChannel, Completions, Cq, Status, Upcoming};
+pub use cq::{Completion, CompletionChannel, Completions, Cq, Filled, Status};
 pub use fork::{Pass, PerProcess, ThisProcess, keep_from_children, stay_loaded};
 pub use pd::{Mr, Pd};
 pub use provider::Provider;
 pub use qp::{Qp, QpKind, QpShape};
 pub use srq::Srq;
-pub use work::{LoneSend, Operation, RecvChain, SendChain, Target};
+pub use work::{Operation, RecvChain, SendList, Target};
 
 /// Identifies a verbs object in the events that concern it.
 pub type ObjectKey = usize;

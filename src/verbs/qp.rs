@@ -2,13 +2,12 @@
 
 use std::ffi::c_int;
 use std::io;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use rdma_sys::*;
 
 use super::context::extended;
-use super::{Blank, Cq, LoneSend, ObjectKey, Pd, Raw, RecvChain, SendChain, Srq, destroyed, status};
+use super::{Blank, Cq, ObjectKey, Pd, Raw, RecvChain, SendList, Srq, destroyed, status};
 
 /// The transport service of a queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,10 +87,20 @@ impl Qp {
 
     /// Moves it to ERR, which any of its holders may do. One in RESET is still already.
     pub fn halt(&self) {
-        let attributes = ibv_qp_attr { qp_state: ibv_qp_state::IBV_QPS_ERR, ..Blank::blank() };
-        if let Err(cause) = self.modify(attributes, ibv_qp_attr_mask::IBV_QP_STATE) {
+        if let Err(cause) = self.force(ibv_qp_state::IBV_QPS_ERR) {
             log::debug!("stopping queue pair {}: {cause}", self.number);
         }
+    }
+
+    /// Makes the device let go of all its work, without waiting for a flush. It does not log, as it also
+    /// runs after a logger has panicked. A device that refuses RESET has at least stopped the queue pair.
+    pub fn discard_work(&self) {
+        let _ = self.force(ibv_qp_state::IBV_QPS_ERR);
+        let _ = self.force(ibv_qp_state::IBV_QPS_RESET);
+    }
+
+    fn force(&self, qp_state: ibv_qp_state::Type) -> io::Result<()> {
+        self.modify(ibv_qp_attr { qp_state, ..Blank::blank() }, ibv_qp_attr_mask::IBV_QP_STATE)
     }
 
     pub fn state(&self) -> io::Result<ibv_qp_state::Type> {
@@ -104,26 +113,14 @@ impl Qp {
         Ok(attributes.qp_state)
     }
 
-    /// Posts and empties the chain. A failure comes with the number of requests that were not posted.
+    /// Posts the first `len` entries, at least one. A failure comes with how many were not posted.
+    ///
+    /// # Safety
+    /// Their inline data is valid now. The device may use their other memory until they complete.
     #[inline(always)]
-    pub fn post_send(&self, chain: &mut SendChain) -> Result<(), (io::Error, usize)> {
-        // SAFETY: a live queue pair and a well-formed list. The device checks registered buffers
-        // against their keys, and the chain's user keeps inline ones alive until now.
-        chain.submit(|first, bad| unsafe { (self.post_send)(self.raw.ptr(), first, bad) })
-    }
-
-    /// Posts an inline send of `header` and `payload`, as [`LoneSend::patch`] takes them.
-    #[inline(always)]
-    pub fn post_alone(
-        &self,
-        request: &mut LoneSend,
-        (id, flags): (u64, u32),
-        header: Option<[u8; 8]>,
-        payload: &[u8],
-    ) -> io::Result<()> {
-        let (request, mut bad) = (request.patch(id, header, payload, flags), MaybeUninit::uninit());
-        // SAFETY: a live queue pair and a well-formed request, whose data is borrowed until it returns.
-        status(unsafe { (self.post_send)(self.raw.ptr(), request, bad.as_mut_ptr()) })
+    pub unsafe fn post_send(&self, list: &mut SendList, len: usize) -> Result<(), (io::Error, usize)> {
+        // SAFETY: a live queue pair, a well-formed list, and the caller's promise.
+        list.submit(len, |first, bad| unsafe { (self.post_send)(self.raw.ptr(), first, bad) })
     }
 
     #[inline(always)]
@@ -149,7 +146,7 @@ impl QpShape<'_> {
         init.pd = pd.raw.ptr();
         init.send_cq = self.cq.raw.ptr();
         init.cap.max_send_wr = self.send_depth;
-        init.cap.max_send_sge = SendChain::GATHER as u32;
+        init.cap.max_send_sge = SendList::GATHER as u32;
         init.cap.max_inline_data = self.inline;
         init.qp_type = ibv_qp_type::IBV_QPT_RC;
         match (self.kind, self.srq) {

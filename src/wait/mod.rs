@@ -10,6 +10,6 @@ mod sys;
 
 pub use hub::{ControlSet, Feed, Hub, Source, Watch};
 pub use member::{Events, Member};
-pub use pace::{Attempt, Effort, Timeout, earliest, express_tries, until};
+pub use pace::{Attempt, Effort, Timeout, earliest, until};
 pub use signal::Signal;
 pub use sys::epoll;

@@ -105,11 +105,6 @@ pub fn until<T>(
     }
 }
 
-/// How many tries at the usual case of a call are worth making before [`until`].
-pub fn express_tries(timeout: Timeout, spin: Duration) -> u32 {
-    if may_spin(timeout, spin) { 4 * QUICK_TRIES } else { 0 }
-}
-
 #[inline(always)]
 fn may_spin(timeout: Timeout, spin: Duration) -> bool {
     timeout != Timeout::NOW && !spin.is_zero() && !CROWDED.load(Relaxed)

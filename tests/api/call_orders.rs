@@ -87,6 +87,7 @@ impl<'a> End<'a> {
                     match outcome {
                         Outcome::Completed { result, .. } => self.pending -= result.map(|_| 1).unwrap(),
                         Outcome::Notified { .. } => self.notices_received += 1,
+                        other => panic!("{other:?}"),
                     }
                 }
             }

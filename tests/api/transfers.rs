@@ -50,10 +50,11 @@ fn posted_work_runs_in_order_and_a_full_queue_would_block() {
         (target.domain().unwrap().alloc(1 << 20, Access::all()).unwrap(), conn.domain().unwrap());
     let (at, ours, data) =
         (theirs.remote(), ours.alloc(1 << 19, Access::empty()).unwrap(), pattern(1, 1 << 19));
-    let write =
-        Op::Write { data: Arc::<[u8]>::from(&data[..]).into(), to: at, offset: 8, immediate: Some(77) };
-    let read = Op::Read { into: ours.local(0..1 << 19).unwrap(), from: at, offset: 8 };
-    let ops = [write, read].into_iter().chain(std::iter::repeat(Op::FetchAdd { at, offset: 0, add: 2 }));
+    let ops = (0..).map(|index| match index {
+        0 => Op::Write { data: Arc::<[u8]>::from(&data[..]).into(), to: at, offset: 8, immediate: Some(77) },
+        1 => Op::Read { into: ours.local(0..1 << 19).unwrap(), from: at, offset: 8 },
+        _ => Op::FetchAdd { at, offset: 0, add: 2 },
+    });
     assert_eq!(conn.post((0..).zip(ops.clone()).take(20)), Ok(8));
     fails(conn.post((0..).zip(ops).take(1)), TimedOut, "full");
 
@@ -90,7 +91,7 @@ fn all_work_after_a_bad_key_reports_that_cause() {
     let write =
         |to| (0, Op::Write { data: Arc::<[u8]>::from([1; 8]).into(), to, offset: 0, immediate: None });
     let bad = write(Remote::new(address, len, rkey ^ 0x5a5a5a));
-    assert_eq!(conn.post([bad].into_iter().chain(vec![write(region.remote()); 7])), Ok(8));
+    assert_eq!(conn.post([bad].into_iter().chain([region.remote(); 7].map(write))), Ok(8));
     for outcome in poll(&conn, 8) {
         let Outcome::Completed { result, .. } = outcome else { panic!("{outcome:?}") };
         fails(result, Access, "refused an access");

@@ -53,7 +53,7 @@ static void search_gaps(side *self) {
     rdk_remote remote;
     CHECK_EQ(rdk_recv(raw, bytes, sizeof bytes, PATIENCE), FRAME_HEADER + sizeof remote);
     memcpy(&remote, payload, sizeof remote);
-    expect_zeros(remote.bytes + 24, 8);
+    expect_zeros(remote.bytes + 30, 2); // what the 44 bits of the domain's id leave of their field
     CHECK_OK(rdk_read(raw, bytes, sizeof bytes, &remote, 0, PATIENCE));
     expect_zeros(bytes, sizeof bytes);
     meet(self);
