@@ -25,8 +25,13 @@ pub struct Descriptor {
     work: OwnedFd,
     timer: OwnedFd,
     control: ControlSet,
-    /// By token, with the number of subscriptions to each.
-    feeds: Mutex<FxHashMap<u64, (Arc<dyn Feed>, usize)>>,
+    /// By token.
+    feeds: Mutex<FxHashMap<u64, WatchedFeed>>,
+}
+
+struct WatchedFeed {
+    feed: Arc<dyn Feed>,
+    subscriptions: usize,
 }
 
 /// The tokens that are not a feed's address.
@@ -76,7 +81,7 @@ impl Descriptor {
                 CONTROL => self.control.serve(),
                 token => {
                     let _shield = Shield::new();
-                    let feed = self.feeds.lock().get(&token).map(|(feed, _)| feed.clone());
+                    let feed = self.feeds.lock().get(&token).map(|watched| watched.feed.clone());
                     feed.inspect(|feed| feed.ready());
                 }
             }
@@ -94,11 +99,11 @@ impl Descriptor {
     fn subscribe_to(self: &Arc<Self>, feed: &Arc<dyn Feed>) -> Result<Subscription> {
         let token = token_of(feed);
         match self.feeds.lock().entry(token) {
-            Entry::Occupied(mut entry) => entry.get_mut().1 += 1,
+            Entry::Occupied(mut entry) => entry.get_mut().subscriptions += 1,
             Entry::Vacant(entry) => {
                 epoll::add(&self.epoll, feed.as_fd(), EventData::new_u64(token), EventFlags::IN)
                     .during("watching a completion channel")?;
-                entry.insert((feed.clone(), 1));
+                entry.insert(WatchedFeed { feed: feed.clone(), subscriptions: 1 });
             }
         }
         Ok(Subscription { descriptor: self.clone(), token })
@@ -124,9 +129,9 @@ pub struct Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         if let Entry::Occupied(mut entry) = self.descriptor.feeds.lock().entry(self.token) {
-            entry.get_mut().1 -= 1;
-            if entry.get().1 == 0 {
-                let _ = epoll::delete(&self.descriptor.epoll, entry.remove().0.as_fd());
+            entry.get_mut().subscriptions -= 1;
+            if entry.get().subscriptions == 0 {
+                let _ = epoll::delete(&self.descriptor.epoll, entry.remove().feed.as_fd());
             }
         }
     }

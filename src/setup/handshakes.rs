@@ -10,7 +10,7 @@ use crate::wait::{Attempt, Effort, Feed, Signal, earliest};
 
 /// Past this many handshakes, callers wait; and the oldest handshake is dropped once it is this old.
 const MOST_HANDSHAKES: usize = 128;
-const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(1);
+const TIMEOUT_WHEN_FULL: Duration = Duration::from_secs(1);
 
 pub struct Handshakes {
     /// The listener's, which hears their news.
@@ -57,7 +57,7 @@ impl Handshakes {
         while self.established.is_none()
             && let Some((conn, since)) = self.under_way.get(index)
         {
-            let eviction = (index == 0 && self.is_full()).then(|| *since + PATIENCE_WHEN_FULL);
+            let eviction = (index == 0 && self.is_full()).then(|| *since + TIMEOUT_WHEN_FULL);
             match conn.try_handshake(Effort::BeforeSleep(now)) {
                 Ok(Attempt::Busy) => {}
                 Ok(Attempt::Idle(next)) if eviction.is_none_or(|eviction| now < eviction) => {

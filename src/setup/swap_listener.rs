@@ -22,7 +22,7 @@ pub struct SwapListener {
     /// What each caller is sent at once, and the length of the record that it owes.
     outgoing: Vec<u8>,
     len: usize,
-    patience: Timeout,
+    timeout: Timeout,
     callers: VecDeque<(Swap, Option<Instant>)>,
     /// What a caller is sent when there is no descriptor for it, and a spare one to send that with.
     refusal: Option<Vec<u8>>,
@@ -38,7 +38,7 @@ impl SwapListener {
         signal: &Arc<Signal>,
         outgoing: &[u8],
         len: usize,
-        patience: Timeout,
+        timeout: Timeout,
         refusal: Option<Vec<u8>>,
     ) -> Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
@@ -55,7 +55,7 @@ impl SwapListener {
             signal: signal.clone(),
             outgoing: outgoing.to_vec(),
             len,
-            patience,
+            timeout,
             callers: VecDeque::new(),
             spare: refusal.as_ref().map(|_| spare_descriptor()).transpose()?,
             refusal,
@@ -101,7 +101,7 @@ impl SwapListener {
                     let Some(peer) = peer.as_socket() else { continue };
                     let swap = Swap::new(socket, peer, &self.signal, &self.outgoing, self.len)?;
                     self.callers.drain(..usize::from(self.callers.len() == Self::MOST_CALLERS));
-                    self.callers.push_back((swap, self.patience.deadline(now)));
+                    self.callers.push_back((swap, self.timeout.deadline(now)));
                     return Ok(true);
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => return Ok(false),

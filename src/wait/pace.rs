@@ -124,7 +124,7 @@ static CROWDED: AtomicBool = AtomicBool::new(false);
 
 /// Yields, and learns from how long that took who else wants the core.
 fn offer_core(age: u64, now: Instant) {
-    /// A yield this long has given a whole time slice to a stranger. A sleeper would have been woken
+    /// A yield this long has given a whole time slice to another program. A sleeper would have been woken
     /// sooner, so for a while waiters spin and sleep without yielding.
     const COSTLY_YIELD: Duration = Duration::from_micros(700);
     const PAUSE_NANOS: u64 = 200_000_000;

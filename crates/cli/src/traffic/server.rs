@@ -63,17 +63,17 @@ pub fn serve(address: &str, options: Options, max_size: u64, format: Format) -> 
             }
             request => request?,
         };
-        let attending = std::thread::Builder::new().spawn(move || {
+        let started = std::thread::Builder::new().spawn(move || {
             let _place = place;
-            attend(request, max_size, format).unwrap_or_else(|failure| complain(failure.why));
+            serve_client(request, max_size, format).unwrap_or_else(|failure| complain(failure.why));
         });
-        if let Err(cause) = attending {
+        if let Err(cause) = started {
             complain(format_args!("cannot start a thread for a client: {cause}"));
         }
     }
 }
 
-fn attend(request: Request, max_size: u64, format: Format) -> Result<(), Failure> {
+fn serve_client(request: Request, max_size: u64, format: Format) -> Result<(), Failure> {
     let client = request.peer()?;
     let served = admit(request, max_size).and_then(|(conn, job)| {
         format.print(&Event::Started { client, job: job.to_string() })?;
