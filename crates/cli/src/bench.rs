@@ -6,8 +6,7 @@ use rdmakit::Conn;
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::traffic::loops::{self, Pace};
-use crate::traffic::{Case, Ends, Job, Measurement, Operation, Progress, Workload, interrupt};
+use crate::traffic::{Case, Ends, Job, Measurement, Operation, Pace, Progress, Workload, interrupt, loops};
 use crate::{output, units};
 
 /// The client holds 1,024 messages of a batch at once.
@@ -112,12 +111,8 @@ impl Measurement for Bench {
             progress.update(count, total_ns);
             total_ns < limit_ns && !interrupt::has_come()
         })?;
-        let per_second = 1e9 / timing.mean_ns;
-        Ok(Throughput {
-            count,
-            seconds: timing.operations / per_second,
-            per_second,
-            bytes_per_second: size * per_second,
-        })
+        let seconds = timing.elapsed.as_secs_f64();
+        let per_second = timing.operations as f64 / seconds;
+        Ok(Throughput { count, seconds, per_second, bytes_per_second: size * per_second })
     }
 }

@@ -7,8 +7,7 @@ use rdmakit::Conn;
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::traffic::loops::{self, Pace};
-use crate::traffic::{Case, Ends, Job, Measurement, Operation, Progress, Workload, interrupt};
+use crate::traffic::{Case, Ends, Job, Measurement, Operation, Pace, Progress, Workload, interrupt, loops};
 use crate::{output, units};
 
 const LONGEST_TRIP_NS: u64 = 3600 * 1_000_000_000;

@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::finding::{Finding, Verdict};
 use crate::connection::ConnectionArgs;
 use crate::failure::{Failure, NOT_REACHED};
-use crate::traffic::loops::{self, Pace};
-use crate::traffic::{Case, Client, Job, Path};
+use crate::traffic::{Case, Client, Job, Pace, Path, loops};
 use crate::units;
 
 const SMALL: Job = Job { case: Case::Latency, size: 8 };

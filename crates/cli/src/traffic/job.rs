@@ -1,13 +1,12 @@
 //! What a client asks of a server, in the private data of its connect: `rdmakit/1 CASE BYTES`.
 
-use std::ffi::CStr;
 use std::fmt::{self, Display, Formatter};
 
 use crate::units;
 
 const PROTOCOL: &str = "rdmakit/1";
 
-/// The cases of `benches/measure` that the command runs.
+/// What a job does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Case {
     Latency,
@@ -20,13 +19,13 @@ pub enum Case {
 impl Case {
     const ALL: [Self; 5] = [Self::Latency, Self::Stream, Self::Batch, Self::Read, Self::Write];
 
-    pub fn name(self) -> &'static CStr {
+    fn name(self) -> &'static str {
         match self {
-            Self::Latency => c"latency",
-            Self::Stream => c"stream",
-            Self::Batch => c"batch",
-            Self::Read => c"read",
-            Self::Write => c"write",
+            Self::Latency => "latency",
+            Self::Stream => "stream",
+            Self::Batch => "batch",
+            Self::Read => "read",
+            Self::Write => "write",
         }
     }
 
@@ -53,13 +52,13 @@ pub struct Job {
 
 impl Job {
     pub fn encode(self) -> Vec<u8> {
-        format!("{PROTOCOL} {} {}", self.case.name().to_string_lossy(), self.size).into()
+        format!("{PROTOCOL} {} {}", self.case.name(), self.size).into()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let words: Vec<_> = str::from_utf8(bytes).ok()?.split(' ').collect();
         let [PROTOCOL, name, size] = words[..] else { return None };
-        let case = Case::ALL.into_iter().find(|case| case.name().to_bytes() == name.as_bytes())?;
+        let case = Case::ALL.into_iter().find(|case| case.name() == name)?;
         Some(Self { case, size: size.parse().ok()? })
     }
 }

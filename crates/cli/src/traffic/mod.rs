@@ -1,11 +1,15 @@
 //! What `ping`, `bench` and `doctor` share: a server, its client, and the loops that they run.
 
 mod client;
+mod clock;
 pub mod interrupt;
 mod job;
 pub mod loops;
+mod messages;
+mod payload;
 mod progress;
 mod server;
+mod transfers;
 mod workload;
 
 use std::fmt::Display;
@@ -14,6 +18,7 @@ use rdmakit::Conn;
 use serde::Serialize;
 
 pub use self::client::{Client, Path};
+pub use self::clock::Pace;
 pub use self::job::{Case, Job};
 pub use self::progress::Progress;
 pub use self::workload::{Operation, Workload};
