@@ -7,7 +7,7 @@ use once_cell::sync::OnceCell;
 
 use super::ffi;
 use super::options::{self, rdk_options};
-use super::regions::{Lent, rdk_domain};
+use super::shared::{Lent, rdk_domain};
 use crate::error::{Result, error};
 use crate::{Conn, Listener, Request};
 
@@ -30,13 +30,6 @@ pub struct rdk_request {
 impl From<Conn> for rdk_conn {
     fn from(conn: Conn) -> Self {
         Self { conn, domain: Lent::default() }
-    }
-}
-
-impl Conn {
-    /// Hands the connection to C code in this program, as an `rdk_conn *` for `rdk_close` to end.
-    pub fn into_raw(self) -> *mut std::ffi::c_void {
-        Box::into_raw(Box::new(rdk_conn::from(self))).cast()
     }
 }
 

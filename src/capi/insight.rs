@@ -6,7 +6,8 @@ use rdma_sys::{ibv_mr, ibv_pd, ibv_qp};
 
 use super::connect::{conn_of, rdk_conn};
 use super::ffi;
-use super::regions::{rdk_domain, rdk_region};
+use super::regions::rdk_region;
+use super::shared::rdk_domain;
 
 /// The choices that a connection ended up with.
 #[repr(C)]

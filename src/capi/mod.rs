@@ -8,9 +8,12 @@
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
 mod ffi;
+mod shared;
 
 // In the order of the header.
 mod errors;
+
+mod logs;
 
 mod options;
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::errors::{RDK_FOREVER, RDK_OFF};
 use super::ffi;
-use super::poller::rdk_srq;
-use super::regions::rdk_domain;
+use super::shared::{rdk_domain, rdk_srq};
 use crate::error::{Result, bail, ensure};
 use crate::{Options, Setup, Timeout};
 

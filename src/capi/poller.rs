@@ -9,16 +9,13 @@ use libc::ssize_t;
 use super::connect::{conn_of, rdk_conn, rdk_listener};
 use super::ffi;
 use super::options::{self, rdk_options};
-use super::regions::rdk_domain;
+use super::shared::{rdk_domain, rdk_srq};
 use crate::control;
 use crate::error::{Result, error};
 use crate::{Events, Poller, Srq};
 
 /// One wait for any number of listeners and connections.
 pub struct rdk_poller(Poller<Token>);
-
-/// Receive buffers that many connections share.
-pub struct rdk_srq(pub(super) Srq);
 
 /// What a poller reports, combined with `|`.
 #[repr(C)]

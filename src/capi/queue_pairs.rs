@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use super::connect::rdk_conn;
 use super::ffi;
 use super::options::{self, rdk_options};
-use super::regions::{Lent, rdk_domain};
+use super::shared::{Lent, rdk_domain};
 use crate::error::{Result, error};
 use crate::{QpAddress, QpState, QueuePair, Side, exchange};
 

@@ -2,19 +2,11 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
-use once_cell::sync::OnceCell;
-
 use super::ffi;
 use super::options::{self, rdk_options};
+use super::shared::rdk_domain;
 use crate::error::{Result, error};
 use crate::{Access, Domain, Region, Remote};
-
-/// One device and one protection domain. Every peer connected in a domain can reach every region
-/// in it, within the region's rights.
-pub struct rdk_domain {
-    pub(super) domain: Domain,
-    is_lent: bool,
-}
 
 /// Memory that peers can reach, and that reads and writes use without a copy.
 pub struct rdk_region(pub(super) Region);
@@ -32,16 +24,6 @@ pub enum rdk_access {
     RDK_REMOTE_READ = 1,
     RDK_REMOTE_WRITE = 2,
     RDK_REMOTE_ATOMIC = 4,
-}
-
-/// The domain handle that another handle lends out, and frees with itself.
-#[derive(Default)]
-pub(super) struct Lent(OnceCell<rdk_domain>);
-
-impl Lent {
-    pub(super) fn lend(&self, domain: &Domain) -> *const rdk_domain {
-        self.0.get_or_init(|| rdk_domain { domain: domain.clone(), is_lent: true })
-    }
 }
 
 #[inline(always)]
