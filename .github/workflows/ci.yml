@@ -25,7 +25,7 @@ jobs:
     runs-on: ubuntu-24.04
     # The ABI's baseline, the formatting and the guest's kernel are those of Debian 12.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       # test-install mounts overlays, and other tests make network namespaces.
       options: --privileged --init
     timeout-minutes: 45
