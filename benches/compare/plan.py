@@ -98,6 +98,12 @@ def _large_transfer(case: str, test: str) -> Row:
     )
 
 
+def _parallel(name: str, title: str, case: str) -> Row:
+    alone = peer("one thread", Measure(case))
+    title = f"8 B {title}, two threads on their own connections"
+    return Row(name, title, Unit.RATE, Measure(f"parallel-{case}"), (alone,), AsFast(1.7, alone))
+
+
 def embedded() -> list[Row]:
     return [
         *_small_messages(),
@@ -109,6 +115,8 @@ def embedded() -> list[Row]:
         _small_transfer("fetch-add", Ucx("ucp_fadd", 8, 2_000_000)),
         _large_transfer("read", "ucp_get"),
         _large_transfer("write", "ucp_put_bw"),
+        _parallel("parallel-reads", "reads", "read"),
+        _parallel("parallel-sends", "sends and receives", "loop"),
     ]
 
 

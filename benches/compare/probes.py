@@ -28,7 +28,7 @@ class Measure:
 
     @property
     def needs_one_host(self) -> bool:
-        is_local = self.case.startswith("floor-") or self.case in ("register", "allocate")
+        is_local = self.case.startswith(("floor-", "parallel-")) or self.case in ("register", "allocate")
         return is_local or self.one_core or self.rust
 
     def cost(self, place: Place) -> float:

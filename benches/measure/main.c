@@ -16,7 +16,7 @@
 enum { GRACE_SECONDS = 30 };
 
 static const struct bench_case *const tables[] = {
-    message_cases, transfer_cases, lifecycle_cases, floor_cases, loop_cases, NULL,
+    message_cases, transfer_cases, lifecycle_cases, floor_cases, loop_cases, parallel_cases, NULL,
 };
 
 static _Noreturn void usage(int status) {

@@ -1,12 +1,10 @@
 // Times one case between two pinned processes. The client keeps the time; the server follows until
 // the connection closes. Any failed call or wrong byte ends the case with no figure.
-//
-// `rdmakit ping` and `rdmakit bench` run the cases of messages.c and transfers.c too. The command has
-// its own link.c, whose `fail` unwinds the stack; so what their ends hold is declared RELEASED_BY.
 #ifndef MEASURE_H
 #define MEASURE_H
 
 #include <rdmakit.h>
+#include <stdatomic.h>
 #include <string.h>
 
 // Where the two ends of a read, write or atomic keep their bytes.
@@ -18,20 +16,18 @@ enum memory {
 
 #define RELEASED_BY(function) __attribute__((cleanup(function)))
 
-// Is told of each slice of a run, and ends the run by returning false.
-struct watcher {
-    bool (*saw_slice)(void *state, double ns, uint64_t operations);
-    void *state;
-    bool single_steps; // Each step is a slice, as percentiles need.
+// Keeps each of two threads at work for as long as the other is timed.
+struct overlap {
+    atomic_int begun, ended;
 };
 
 // One run, as the command line gave it.
 struct run {
     size_t size;
     double seconds;
-    uint64_t count;                // If not zero, exactly so many steps instead of `seconds`.
-    int depth;                     // If not zero, so many transfers are posted at once.
-    const struct watcher *watcher; // If not NULL, `seconds` sets only the warm-up.
+    uint64_t count;          // If not zero, exactly so many steps instead of `seconds`.
+    int depth;               // If not zero, so many transfers are posted at once.
+    struct overlap *overlap; // NULL if one thread is timed.
     enum memory memory;
     bool srq;
     bool poller;
@@ -61,7 +57,7 @@ struct bench_case {
 
 // Each table ends with an entry that has no name.
 extern const struct bench_case message_cases[], transfer_cases[], lifecycle_cases[], floor_cases[],
-    loop_cases[];
+    loop_cases[], parallel_cases[];
 
 // timing.c
 

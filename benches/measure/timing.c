@@ -66,36 +66,18 @@ static struct pace warm_up(const struct workload *work, double seconds) {
     return pace;
 }
 
-static struct timing measure_watched(const struct workload *work, struct pace pace,
-                                     const struct watcher *watcher) {
-    uint64_t steps = watcher->single_steps ? 1 : pace.steps_per_slice;
-    uint64_t per_slice = steps * work->operations_per_step, operations = 0, start = now_ns();
-    for (bool more = true; more; operations += per_slice) {
-        uint64_t before = ticks();
-        work->steps(work->state, steps);
-        more = watcher->saw_slice(watcher->state, (ticks() - before) / pace.ticks_per_ns, per_slice);
-    }
-    settle(work);
-    double mean_ns = (double)(now_ns() - start) / operations;
-    return (struct timing){operations, mean_ns, mean_ns};
-}
-
 static int ascending(const void *left, const void *right) {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
     return (a > b) - (a < b);
 }
 
-struct timing measure(const struct run *run, struct workload work) {
-    if (run->count)
-        return measure_count(&work, run->count);
-
-    struct pace pace = warm_up(&work, run->seconds * WARM_UP_SHARE);
-    if (run->watcher)
-        return measure_watched(&work, pace, run->watcher);
-
-    static uint64_t slice_ticks[MAX_SLICES];
+static struct timing measure_slices(struct workload work, double seconds) {
+    uint64_t *slice_ticks = malloc(MAX_SLICES * sizeof *slice_ticks);
+    if (!slice_ticks)
+        abort();
+    struct pace pace = warm_up(&work, seconds * WARM_UP_SHARE);
     uint64_t start = now_ns(), first_tick = ticks(), tick = first_tick, slices = 0;
-    uint64_t last_tick = first_tick + (uint64_t)(run->seconds * 1e9 * pace.ticks_per_ns);
+    uint64_t last_tick = first_tick + (uint64_t)(seconds * 1e9 * pace.ticks_per_ns);
     do {
         work.steps(work.state, pace.steps_per_slice);
         uint64_t before = tick;
@@ -108,11 +90,28 @@ struct timing measure(const struct run *run, struct workload work) {
     size_t kept = slices < MAX_SLICES ? slices : MAX_SLICES;
     qsort(slice_ticks, kept, sizeof *slice_ticks, ascending);
     double per_slice = (double)pace.steps_per_slice * work.operations_per_step;
+    uint64_t median_ticks = slice_ticks[kept / 2];
+    free(slice_ticks);
     return (struct timing){
         .operations = slices * per_slice,
         .mean_ns = elapsed / (slices * per_slice),
-        .median_ns = slice_ticks[kept / 2] * ns_per_tick / per_slice,
+        .median_ns = median_ticks * ns_per_tick / per_slice,
     };
+}
+
+static void work_until_both(const struct workload *work, atomic_int *arrived) {
+    for (++*arrived; *arrived < 2;)
+        work->steps(work->state, 1);
+    settle(work);
+}
+
+struct timing measure(const struct run *run, struct workload work) {
+    if (run->overlap)
+        work_until_both(&work, &run->overlap->begun);
+    struct timing timing = run->count ? measure_count(&work, run->count) : measure_slices(work, run->seconds);
+    if (run->overlap)
+        work_until_both(&work, &run->overlap->ended);
+    return timing;
 }
 
 struct timing measure_for(double seconds, struct workload work) {
