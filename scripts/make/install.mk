@@ -4,7 +4,7 @@ LIBDIR ?= lib
 
 export PREFIX DESTDIR LIBDIR
 
-BUILD_INPUTS = Cargo.toml Cargo.lock build.rs $(shell find src crates benches/measure -type f)
+BUILD_INPUTS = Cargo.toml Cargo.lock build.rs $(shell find src crates -type f)
 
 .PHONY: install uninstall dist test-install
 

@@ -11,7 +11,7 @@ use crate::failure::Failure;
 
 const LIBRARY: &str = "librdmakit_preload.so";
 /// Where the library may be, from the directory of this program: in a build tree, or installed.
-const LIBRARY_DIRECTORIES: [&str; 4] = ["deps", ".", "../lib/rdmakit", "../lib"];
+const LIBRARY_DIRECTORIES: [&str; 3] = [".", "../lib/rdmakit", "../lib"];
 
 /// The statuses of `env` and `timeout`, which a command's own seldom are.
 const OWN_FAILURE: u8 = 125;

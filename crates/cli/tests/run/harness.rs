@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use tempfile::{NamedTempFile, TempDir};
@@ -14,8 +14,15 @@ use tempfile::{NamedTempFile, TempDir};
 const NOBODY: u32 = 65534;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
+/// `cargo test` builds no shared library beside the command, so the first caller does.
 pub fn preload_library() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_rdmakit")).with_file_name("deps/librdmakit_preload.so")
+    static BUILD: Once = Once::new();
+    BUILD.call_once(|| {
+        let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
+        let arguments = ["build", "--quiet", "--workspace", "--lib", "--profile", profile];
+        assert!(Command::new(env!("CARGO")).args(arguments).status().unwrap().success());
+    });
+    Path::new(env!("CARGO_BIN_EXE_rdmakit")).with_file_name("librdmakit_preload.so")
 }
 
 /// A copy of the command that any user can reach, as the build tree may lie in a private home.
