@@ -31,6 +31,19 @@ mod system {
 type Allocate = unsafe extern "C" fn(usize) -> *mut c_void;
 type Free = unsafe extern "C" fn(*mut c_void, usize);
 
+/// A provider reads, writes and closes through the C library, where a cancel would take effect. A data call gets
+/// here too, when its connection fails.
+macro_rules! shielded {
+    ($function:path, ($($argument:ident: $type:ty),*) $(-> $result:ty)?) => {{
+        unsafe extern "C" fn call($($argument: $type),*) $(-> $result)? {
+            let _shield = Shield::new();
+            // SAFETY: the caller keeps the same function's contract.
+            unsafe { $function($($argument),*) }
+        }
+        call
+    }};
+}
+
 macro_rules! provider_table {
     ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         /// One implementation of libibverbs and librdmacm.
@@ -42,19 +55,14 @@ macro_rules! provider_table {
 
         static SYSTEM: Lazy<Provider> = Lazy::new(|| {
             protect_from_fork();
-            $(
-                /// rdma-core reads, writes and closes through the C library, where a cancel would take effect.
-                unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
-                    let _shield = Shield::new();
-                    // SAFETY: the caller keeps the same function's contract.
-                    unsafe { system::$name($($argument),*) }
-                }
-            )*
-            Provider { $($name,)* allocator: preloaded_allocator() }
+            Provider {
+                $($name: shielded!(system::$name, ($($argument: $type),*) $(-> $result)?),)*
+                allocator: preloaded_allocator(),
+            }
         });
 
         static EMBEDDED: Provider = Provider {
-            $($name: softverbs::abi::$name,)*
+            $($name: shielded!(softverbs::abi::$name, ($($argument: $type),*) $(-> $result)?),)*
             allocator: Some((softverbs::abi::softverbs_alloc, softverbs::abi::softverbs_free)),
         };
     };
@@ -155,6 +163,7 @@ impl Provider {
 
     /// Maps `len` zeroed bytes, aligned to a page.
     pub fn allocate(&self, len: usize) -> io::Result<NonNull<u8>> {
+        let _shield = Shield::new();
         let start = match self.allocator {
             // SAFETY: takes only a length.
             Some((allocate, _)) => unsafe { allocate(len) },
@@ -170,6 +179,7 @@ impl Provider {
     /// # Safety
     /// `start` and `len` are from this provider's [`allocate`](Self::allocate), and the memory is not used again.
     pub unsafe fn free(&self, start: NonNull<u8>, len: usize) {
+        let _shield = Shield::new();
         // SAFETY: the caller's promise.
         unsafe {
             match self.allocator {
