@@ -641,6 +641,15 @@ ssize_t rdk_recv(struct rdk_conn *conn, void *buffer, size_t capacity, int timeo
 /// - Threads: any, at once; but another thread may receive that message first.
 ssize_t rdk_peek(struct rdk_conn *conn, int timeout_ms);
 
+/// Ends current and later calls of `rdk_recv`, `rdk_peek` and `rdk_borrow` with `RDK_ESHUTDOWN`, and so
+/// `rdk_poll` once no posted work is left. All else goes on, and `rdk_close` flushes for its whole timeout. So a
+/// server that calls this, joins its threads and closes loses no reply.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once, and signal handlers.
+void rdk_shutdown_recv(struct rdk_conn *conn);
+
 /// Waits until the peer's device holds all that was sent or posted. Its program may not have read it yet.
 /// On iWARP, a plain connection vouches only that the local TCP stack has the bytes.
 ///
@@ -740,11 +749,12 @@ void *rdk_region_data(const struct rdk_region *region);
 /// - Threads: any, at once.
 struct rdk_remote rdk_region_remote(const struct rdk_region *region);
 
-/// Ends a region, once the posted work that uses it has completed. It does not wait for that. A peer's
-/// later access gets `RDK_EACCESS` and ends its connection.
+/// Ends a region. Once it returns no peer reaches the memory: a later access gets `RDK_EACCESS` and ends that
+/// peer's connection. Work that this program has posted on the memory still completes, and is not waited for.
 ///
 /// - Errors: none.
-/// - Buffers: memory from `rdk_region_alloc` is freed, and registered memory is the program's again.
+/// - Buffers: memory from `rdk_region_alloc` is freed, and registered memory is the program's again, once that
+///   work has completed.
 /// - Threads: any, once no other call uses the handle or the memory.
 void rdk_region_close(struct rdk_region *region);
 
@@ -768,8 +778,8 @@ void rdk_remote_parts(const struct rdk_remote *remote, uint64_t *address, uint64
 ///
 /// Verbs cannot cancel, so a deadline or a shutdown that comes after posting ends the connection.
 ///
-/// - Errors: `RDK_EINVAL` for timeout 0; `RDK_EACCESS` if the bounds or rights of the name forbid it, or if
-///   the peer refuses, which ends the connection; `RDK_ETIMEDOUT` if the deadline passes before posting,
+/// - Errors: `RDK_EINVAL` for timeout 0; `RDK_EACCESS` if the name's bounds, rights or domain forbid it, or
+///   if the peer refuses, which ends the connection; `RDK_ETIMEDOUT` if the deadline passes before posting,
 ///   and `RDK_ELOST` after; `RDK_ENOTSUP` if the peer serves no reads, and on an XRC acceptor;
 ///   `RDK_ECLOSED`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
 /// - Buffers: `to` is any memory; inside a region it is not copied. Once the call has returned, with any

@@ -5,6 +5,8 @@ use std::{fmt, io};
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::thin::StaticOrArc;
+
 /// What every fallible call returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -51,14 +53,7 @@ pub enum ErrorKind {
 /// If the system reported it, that [`io::Error`] is its [`source`](std::error::Error::source).
 /// Errors are equal if their kinds and sentences are.
 #[derive(Clone)]
-pub struct Error(Repr);
-
-/// Two words, so that a result is returned in registers.
-#[derive(Clone)]
-enum Repr {
-    Fixed(&'static (ErrorKind, &'static str)),
-    Made(Arc<Details>),
-}
+pub struct Error(StaticOrArc<(ErrorKind, &'static str), Details>);
 
 struct Details {
     kind: ErrorKind,
@@ -69,23 +64,17 @@ struct Details {
 impl Error {
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
-        match &self.0 {
-            Repr::Fixed((kind, _)) => *kind,
-            Repr::Made(details) => details.kind,
-        }
+        self.0.get().map_or_else(|fixed| fixed.0, |details| details.kind)
     }
 
     /// The sentence that it displays as.
     pub fn message(&self) -> &str {
-        match &self.0 {
-            Repr::Fixed((_, message)) => message,
-            Repr::Made(details) => &details.message,
-        }
+        self.0.get().map_or_else(|fixed| fixed.1, |details| &details.message)
     }
 
     /// For "would block" and "out of memory", which must not allocate.
     pub(crate) const fn fixed(failure: &'static (ErrorKind, &'static str)) -> Self {
-        Self(Repr::Fixed(failure))
+        Self(StaticOrArc::from_static(failure))
     }
 
     #[cold]
@@ -100,11 +89,11 @@ impl Error {
     }
 
     fn made(kind: ErrorKind, message: String, source: Option<Arc<io::Error>>) -> Self {
-        Self(Repr::Made(Arc::new(Details { kind, message, source })))
+        Self(StaticOrArc::new(Details { kind, message, source }))
     }
 
     fn system_error(&self) -> Option<&Arc<io::Error>> {
-        if let Repr::Made(details) = &self.0 { details.source.as_ref() } else { None }
+        self.0.get().ok()?.source.as_ref()
     }
 
     /// The same source in other words.

@@ -22,11 +22,17 @@
 //! ```
 
 #![deny(unsafe_code)]
+#![warn(missing_debug_implementations)]
+#![cfg_attr(
+    not(feature = "capi"),
+    allow(dead_code, unused_imports, reason = "some helpers serve only the C API")
+)]
 
 mod address;
 #[allow(unsafe_code)]
 mod cancel;
-#[allow(unsafe_code)]
+#[cfg(feature = "capi")]
+#[allow(unsafe_code, missing_debug_implementations)]
 mod capi;
 mod cm;
 mod conn;
@@ -46,6 +52,8 @@ mod qp;
 mod setup;
 mod srq;
 pub mod survey;
+#[allow(unsafe_code)]
+mod thin;
 #[allow(unsafe_code)]
 mod verbs;
 mod wait;

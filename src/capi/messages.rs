@@ -7,6 +7,25 @@ use libc::{iovec, ssize_t};
 
 use super::connect::{conn_of, rdk_conn};
 use super::ffi;
+use crate::{Result, Timeout};
+
+/// A `timeout_ms` that has been checked.
+#[derive(Clone, Copy)]
+struct Millis(c_int);
+
+impl Millis {
+    #[inline(always)]
+    fn new(timeout_ms: c_int) -> Result<Self> {
+        ffi::timeout(timeout_ms).map(|_| Self(timeout_ms))
+    }
+}
+
+impl From<Millis> for Timeout {
+    #[inline(always)]
+    fn from(Millis(timeout_ms): Millis) -> Self {
+        ffi::timeout(timeout_ms).unwrap_or(Self::Forever)
+    }
+}
 
 /// Sends a message. It arrives whole, once and in order, or not at all.
 ///
@@ -30,7 +49,7 @@ pub unsafe extern "C" fn rdk_send(
     ffi::status(
         // SAFETY: the module's contract.
         #[inline(always)]
-        || unsafe { conn_of(conn)?.send(ffi::bytes(data, len, "data")?, ffi::timeout(timeout_ms)?) },
+        || unsafe { conn_of(conn)?.send_within(ffi::bytes(data, len, "data")?, Millis::new(timeout_ms)?) },
     )
 }
 
@@ -92,7 +111,7 @@ pub unsafe extern "C" fn rdk_recv(
         // SAFETY: the module's contract.
         #[inline(always)]
         || unsafe {
-            conn_of(conn)?.recv(ffi::bytes_mut(buffer, capacity, "buffer")?, ffi::timeout(timeout_ms)?)
+            conn_of(conn)?.recv_within(ffi::bytes_mut(buffer, capacity, "buffer")?, Millis::new(timeout_ms)?)
         },
     )
 }
@@ -108,6 +127,21 @@ pub unsafe extern "C" fn rdk_recv(
 pub unsafe extern "C" fn rdk_peek(conn: *mut rdk_conn, timeout_ms: c_int) -> ssize_t {
     // SAFETY: the module's contract.
     ffi::count(|| unsafe { conn_of(conn) }?.peek(ffi::timeout(timeout_ms)?))
+}
+
+/// Ends current and later calls of `rdk_recv`, `rdk_peek` and `rdk_borrow` with `RDK_ESHUTDOWN`, and so
+/// `rdk_poll` once no posted work is left. All else goes on, and `rdk_close` flushes for its whole timeout. So a
+/// server that calls this, joins its threads and closes loses no reply.
+///
+/// - Errors: none.
+/// - Buffers: none.
+/// - Threads: any, at once, and signal handlers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rdk_shutdown_recv(conn: *mut rdk_conn) {
+    // SAFETY: the module's contract.
+    if let Some(conn) = unsafe { conn.as_ref() } {
+        conn.conn.shutdown_recv();
+    }
 }
 
 /// Waits until the peer's device holds all that was sent or posted. Its program may not have read it yet.

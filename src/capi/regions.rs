@@ -142,11 +142,12 @@ pub unsafe extern "C" fn rdk_region_remote(region: *const rdk_region) -> rdk_rem
     rdk_remote { bytes: ffi::guard_or(|_| [0; 32], name) }
 }
 
-/// Ends a region, once the posted work that uses it has completed. It does not wait for that. A peer's
-/// later access gets `RDK_EACCESS` and ends its connection.
+/// Ends a region. Once it returns no peer reaches the memory: a later access gets `RDK_EACCESS` and ends that
+/// peer's connection. Work that this program has posted on the memory still completes, and is not waited for.
 ///
 /// - Errors: none.
-/// - Buffers: memory from `rdk_region_alloc` is freed, and registered memory is the program's again.
+/// - Buffers: memory from `rdk_region_alloc` is freed, and registered memory is the program's again, once that
+///   work has completed.
 /// - Threads: any, once no other call uses the handle or the memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rdk_region_close(region: *mut rdk_region) {

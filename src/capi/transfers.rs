@@ -9,16 +9,25 @@ use super::connect::{conn_of, rdk_conn};
 use super::errors::record;
 use super::ffi;
 use super::regions::{rdk_remote, remote_of};
+use crate::conn::Work;
 use crate::error::Result;
+use crate::memory::Span;
 use crate::{Local, Op, Outcome};
+
+/// No slice, as it may lie in a region that peers write.
+#[inline(always)]
+unsafe fn span<'a>(start: *const c_void, len: usize, name: &str) -> Result<Span<'a>> {
+    // SAFETY: not null, so valid for the call by the caller's contract.
+    Ok(unsafe { Span::from_raw(ffi::range(start.cast(), len, name)?, len, true) })
+}
 
 /// Reads from a peer's region. A read is no snapshot: if the target changes the bytes meanwhile, it can
 /// give a mix of old and new.
 ///
 /// Verbs cannot cancel, so a deadline or a shutdown that comes after posting ends the connection.
 ///
-/// - Errors: `RDK_EINVAL` for timeout 0; `RDK_EACCESS` if the bounds or rights of the name forbid it, or if
-///   the peer refuses, which ends the connection; `RDK_ETIMEDOUT` if the deadline passes before posting,
+/// - Errors: `RDK_EINVAL` for timeout 0; `RDK_EACCESS` if the name's bounds, rights or domain forbid it, or
+///   if the peer refuses, which ends the connection; `RDK_ETIMEDOUT` if the deadline passes before posting,
 ///   and `RDK_ELOST` after; `RDK_ENOTSUP` if the peer serves no reads, and on an XRC acceptor;
 ///   `RDK_ECLOSED`, `RDK_ESHUTDOWN`, `RDK_ENOMEM`.
 /// - Buffers: `to` is any memory; inside a region it is not copied. Once the call has returned, with any
@@ -35,12 +44,9 @@ pub unsafe extern "C" fn rdk_read(
 ) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe {
-        conn_of(conn)?.read(
-            ffi::bytes_mut(to, len, "to")?,
-            remote_of(from, "from")?,
-            offset,
-            ffi::timeout(timeout_ms)?,
-        )
+        let (conn, into) = (conn_of(conn)?, span(to, len, "to")?);
+        let work = Work::Read { into, from: remote_of(from, "from")?, offset };
+        conn.transfer(work, ffi::timeout(timeout_ms)?).map(drop)
     })
 }
 
@@ -62,12 +68,9 @@ pub unsafe extern "C" fn rdk_write(
 ) -> c_int {
     // SAFETY: the module's contract.
     ffi::status(|| unsafe {
-        conn_of(conn)?.write(
-            ffi::bytes(from, len, "from")?,
-            remote_of(to, "to")?,
-            offset,
-            ffi::timeout(timeout_ms)?,
-        )
+        let (conn, data) = (conn_of(conn)?, span(from, len, "from")?.read_only());
+        let work = Work::Write { data, to: remote_of(to, "to")?, offset, immediate: None };
+        conn.transfer(work, ffi::timeout(timeout_ms)?).map(drop)
     })
 }
 
@@ -217,7 +220,14 @@ impl rdk_op {
 pub unsafe extern "C" fn rdk_post(conn: *mut rdk_conn, ops: *const rdk_op, count: usize) -> ssize_t {
     // SAFETY: the module's contract.
     ffi::count(|| unsafe {
-        conn_of(conn)?.post_checked(ffi::array(ops, count, "ops")?.iter().map(|op| op.read()))
+        let (conn, mut ops) = (conn_of(conn)?, ffi::array(ops, count, "ops")?.iter());
+        if count == 0 {
+            return Ok(0);
+        }
+        conn.post_each(
+            #[inline(always)]
+            || Some(ops.next()?.read()),
+        )
     })
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::calls::{self, NO_MESSAGE, Post, Recv, Sending, Transfer, Until};
+use super::calls::{self, Post, Receiving, Recv, Sending, Transfer, Until};
 use super::connected::{Connected, Dial};
 use super::driver::{Call, Driver, NOT_ESTABLISHED, Phase};
+use super::rx::Rx;
 use super::session::Session;
 use super::work::{Op, Outcome, Work};
 use crate::domain::Domain;
@@ -32,12 +33,14 @@ pub struct Conn {
     driver: ThisProcess<Arc<Driver>>,
     /// A shutdown revokes it, so one check stands for that and for a fork.
     pass: Pass,
+    /// The same for calls that receive.
+    recv_pass: Pass,
 }
 
 impl Conn {
     fn from_driver(driver: Arc<Driver>) -> Self {
         let driver = ThisProcess::new(driver);
-        Self { pass: driver.pass(), driver }
+        Self { pass: driver.pass(), recv_pass: driver.pass(), driver }
     }
 
     /// Starts the handshake on a connected queue pair.
@@ -81,17 +84,19 @@ impl Conn {
 
     /// The driver, for a call that may wait.
     #[inline(always)]
-    fn unless_shut_down(&self) -> Result<&Driver> {
+    fn admit(&self, pass: &Pass) -> Result<&Driver> {
         #[cold]
+        #[inline(never)]
         fn refusal(conn: &Conn) -> Error {
-            conn.driver().err().unwrap_or_else(|| error!(Shutdown, "the handle was shut down"))
+            let known = conn.driver().and_then(|driver| driver.signal.check().and(driver.check_receiving()));
+            known.err().unwrap_or_else(|| error!(Shutdown, "the handle was shut down"))
         }
-        self.driver.with_pass(&self.pass).map(|driver| &**driver).ok_or_else(|| refusal(self))
+        self.driver.with_pass(pass).map(|driver| &**driver).ok_or_else(|| refusal(self))
     }
 
     #[inline(always)]
-    pub(super) fn run<C: Call>(&self, call: C, timeout: Timeout) -> Result<C::Output> {
-        self.unless_shut_down()?.run(call, timeout)
+    pub(super) fn run<C: Call>(&self, call: C, timeout: impl Into<Timeout>) -> Result<C::Output> {
+        self.admit(if C::RECEIVES { &self.recv_pass } else { &self.pass })?.run(call, timeout)
     }
 
     /// Waits for the handshake of a connection that was only started. Other calls wait for it too.
@@ -125,10 +130,16 @@ impl Conn {
     /// send keeps receiving up to the backlog limit, so both sides may send first.
     #[inline(always)]
     pub fn send(&self, data: &[u8], timeout: Timeout) -> Result<()> {
+        self.send_within(data, timeout)
+    }
+
+    /// The C API passes its timeout as it is, and only a call that has to wait converts it.
+    #[inline(always)]
+    pub(crate) fn send_within(&self, data: &[u8], timeout: impl Into<Timeout> + Copy) -> Result<()> {
         self.run(
             Sending::new(
                 #[inline(always)]
-                move |session, sent| Ok(calls::send(session, data.into(), sent, timeout)?.then_some(())),
+                move |session, sent| Ok(calls::send(session, data, sent, timeout)?.then_some(())),
             ),
             timeout,
         )
@@ -148,16 +159,17 @@ impl Conn {
     /// Receives a message and returns its length. One that does not fit stays queued.
     #[inline(always)]
     pub fn recv(&self, buffer: &mut [u8], timeout: Timeout) -> Result<usize> {
+        self.recv_within(buffer, timeout)
+    }
+
+    #[inline(always)]
+    pub(crate) fn recv_within(&self, buffer: &mut [u8], timeout: impl Into<Timeout> + Copy) -> Result<usize> {
         self.run(Recv::new(buffer, timeout), timeout)
     }
 
     /// The length of the next message, once all of it is here.
     pub fn peek(&self, timeout: Timeout) -> Result<usize> {
-        let step = |session: &mut Session| match session.rx.receiver.inbox.peek() {
-            None => calls::no_message_yet(session),
-            len => Ok(len),
-        };
-        self.run(Until(NO_MESSAGE, step), timeout)
+        self.run(Receiving(|rx: &mut Rx| Ok(rx.receiver.inbox.peek())), timeout)
     }
 
     /// Waits until the peer's device holds all that was sent or posted.
@@ -204,13 +216,13 @@ impl Conn {
     }
 
     #[inline(always)]
-    fn transfer(&self, work: Work<'_>, timeout: Timeout) -> Result<u64> {
+    pub(crate) fn transfer(&self, work: Work<'_>, timeout: Timeout) -> Result<u64> {
         ensure!(
             timeout != Timeout::NOW,
             Invalid,
             "a read, write or atomic cannot finish at once; give a timeout, or post it"
         );
-        Transfer::run(self.unless_shut_down()?, work, timeout)
+        Transfer::run(self.admit(&self.pass)?, work, timeout)
     }
 
     /// Posts tagged work without blocking, up to 16 behind one doorbell. It runs in order, advances
@@ -221,15 +233,13 @@ impl Conn {
     /// The iterator runs under the connection's lock, so it must not use the connection. It is advanced only
     /// while there is room, so work that is passed [by reference](Iterator::by_ref) and not taken stays there.
     pub fn post(&self, work: impl IntoIterator<Item = (u64, Op)>) -> Result<usize> {
-        self.post_checked(work.into_iter().map(Ok))
+        let mut work = work.into_iter();
+        if work.size_hint().1 == Some(0) { Ok(0) } else { self.post_each(|| work.next().map(Ok)) }
     }
 
     #[inline]
-    pub(crate) fn post_checked(&self, ops: impl Iterator<Item = Result<(u64, Op)>>) -> Result<usize> {
-        if ops.size_hint().1 == Some(0) {
-            return Ok(0);
-        }
-        self.run(Post { ops, is_established: false }, Timeout::NOW)
+    pub(crate) fn post_each(&self, next: impl FnMut() -> Option<Result<(u64, Op)>>) -> Result<usize> {
+        self.run(Post { next, is_established: false }, Timeout::NOW)
     }
 
     /// Appends up to `limit` outcomes of posted work and of the peer's writes with immediate.
@@ -245,14 +255,29 @@ impl Conn {
     ) -> Result<usize> {
         ensure!(limit > 0, Invalid, "there is no room for a completion");
         let timed_out = Error::fixed(&(ErrorKind::TimedOut, "nothing completed in time"));
-        self.run(Until(timed_out, |session: &mut Session| calls::poll(session, limit, &mut take)), timeout)
+        let driver = self.admit(&self.pass)?;
+        driver.run(
+            Until(timed_out, |session: &mut Session| calls::poll(driver, session, limit, &mut take)),
+            timeout,
+        )
     }
 
     /// Ends current and later waits with [`Shutdown`](ErrorKind::Shutdown). Safe in a signal handler.
     pub fn shutdown(&self) {
         if let Some(driver) = self.driver.if_ours() {
             self.pass.revoke();
+            self.recv_pass.revoke();
             driver.signal.interrupt();
+        }
+    }
+
+    /// Ends current and later receives with [`Shutdown`](ErrorKind::Shutdown), and so a [`poll`](Self::poll) once no
+    /// posted work is left. All else goes on, so a server that then joins its threads and closes loses no reply.
+    /// Safe in a signal handler.
+    pub fn shutdown_recv(&self) {
+        if let Some(driver) = self.driver.if_ours() {
+            driver.stop_receiving();
+            self.recv_pass.revoke();
         }
     }
 
@@ -273,12 +298,6 @@ impl Conn {
             ErrorKind::TimedOut if driver.signal.is_interrupted() => cause.into_kind(ErrorKind::Shutdown),
             _ => cause,
         })
-    }
-
-    /// Closes, and flushes for at most `timeout`, also after a [`shutdown`](Self::shutdown). So a server can
-    /// stop its threads first, and still deliver what they have sent or posted.
-    pub fn close_within(self, timeout: Timeout) -> Result<()> {
-        self.driver()?.close(timeout.deadline(Instant::now()))
     }
 }
 

@@ -1,15 +1,17 @@
 //! The program's calls, each as the state that it keeps between steps, and its step.
 
+use std::hint::cold_path;
+
 use super::driver::{Call, Driver, NOT_ESTABLISHED};
 use super::rma::Ticket;
+use super::rx::Rx;
 use super::session::Session;
 use super::work::{Op, Outcome, Work};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::memory::Span;
 use crate::message::Reader;
 use crate::wait::Timeout;
 
-pub const NO_MESSAGE: Error = Error::fixed(&(ErrorKind::TimedOut, "no whole message arrived in time"));
+const NO_MESSAGE: Error = Error::fixed(&(ErrorKind::TimedOut, "no whole message arrived in time"));
 
 /// A call that keeps nothing in the session: the error for its timeout, and its step.
 pub struct Until<F>(pub Error, pub F);
@@ -27,6 +29,23 @@ impl<T, F: FnMut(&mut Session) -> Result<Option<T>>> Call for Until<F> {
     }
 }
 
+/// A call that looks at whole messages in place. Its step gives `None` while there is none.
+pub struct Receiving<F>(pub F);
+
+impl<T, F: FnMut(&mut Rx) -> Result<Option<T>>> Call for Receiving<F> {
+    type Output = T;
+    const RECEIVES: bool = true;
+
+    #[inline(always)]
+    fn step(&mut self, session: &mut Session) -> Result<Option<T>> {
+        self.0(&mut session.rx)?.map_or_else(|| no_message_yet(session), |value| Ok(Some(value)))
+    }
+
+    fn timed_out(&self) -> Error {
+        NO_MESSAGE
+    }
+}
+
 /// Whether the program's work may be posted. Until the handshake is over, it waits.
 #[inline(always)]
 fn may_post(session: &Session) -> Result<bool> {
@@ -38,13 +57,13 @@ fn may_post(session: &Session) -> Result<bool> {
 #[inline(always)]
 pub fn has_turn(session: &mut Session) -> Result<bool> {
     #[cold]
-    fn await_turn(session: &mut Session) -> Result<()> {
-        may_post(session).map(|_| session.tx.await_turn())
+    #[inline(never)]
+    fn await_turn(session: &mut Session) -> Result<bool> {
+        may_post(session)?;
+        session.tx.await_turn();
+        Ok(false)
     }
-    if session.life.is_open() && session.tx.is_free() && !session.rma.has_unposted() {
-        return Ok(true);
-    }
-    await_turn(session).map(|()| false)
+    if session.takes_messages() && session.tx.is_free() { Ok(true) } else { await_turn(session) }
 }
 
 /// A call that needs room to send. Its step also has the bytes of its message that have gone.
@@ -89,38 +108,39 @@ impl<T, F: FnMut(&mut Session, &mut usize) -> Result<Option<T>>> Call for Sendin
 
 /// Posts as much of a message as there is room for, and says whether that was all.
 #[inline(always)]
-pub fn send(session: &mut Session, message: Span<'_>, sent: &mut usize, timeout: Timeout) -> Result<bool> {
-    if *sent == 0 && !has_turn(session)? {
-        return Ok(false);
+pub fn send(
+    session: &mut Session,
+    message: &[u8],
+    sent: &mut usize,
+    timeout: impl Into<Timeout>,
+) -> Result<bool> {
+    if session.takes_messages() && session.tx.send_inline(&mut session.sq, message.into())? {
+        session.repost_if_idle();
+        return Ok(true);
     }
-    if message.len() > session.tx.sender.max_whole() {
-        let outcome;
-        (outcome, *sent) = send_long(session, message, *sent, timeout != Timeout::NOW);
-        return outcome;
-    }
-    let Session { tx, sq, .. } = session;
-    let is_sent = sq.post(
-        #[inline(always)]
-        |wqes| tx.push_frame(wqes, message, message.len(), 0),
-    )?;
-    session.repost_if_idle();
-    Ok(is_sent)
+    cold_path();
+    let outcome;
+    (outcome, *sent) = send_frames(session, message, *sent, timeout.into() != Timeout::NOW);
+    outcome
 }
 
 /// Also gives the bytes of an unfinished message that have gone.
 #[inline(never)]
-fn send_long(
+fn send_frames(
     session: &mut Session,
-    message: Span<'_>,
+    message: &[u8],
     mut sent: usize,
     can_wait: bool,
 ) -> (Result<bool>, usize) {
-    let outcome =
-        may_post(session).and_then(|_| session.tx.send_long(&mut session.sq, message, &mut sent, can_wait));
-    if matches!(outcome, Ok(true)) {
+    let may_send = if sent == 0 { has_turn(session) } else { may_post(session) };
+    let outcome = may_send.and_then(|may| {
+        Ok(may && session.tx.send_frames(&mut session.sq, message.into(), &mut sent, can_wait)?)
+    });
+    if sent > 0 && !matches!(outcome, Ok(false)) {
+        end_turn(session, if outcome.is_ok() { 0 } else { sent });
         sent = 0;
-        end_turn(session, 0);
     }
+    session.repost_if_idle();
     (outcome, sent)
 }
 
@@ -141,7 +161,7 @@ pub fn send_batch<M: AsRef<[u8]>>(
     (done, sent): (&mut usize, &mut usize),
     timeout: Timeout,
 ) -> Result<bool> {
-    while let Some(next) = messages.get(*done).map(|message| Span::from(message.as_ref())) {
+    while let Some(next) = messages.get(*done).map(M::as_ref) {
         let count = if next.len() > session.tx.sender.max_whole() {
             send(session, next, sent, timeout)?.into()
         } else if has_turn(session)? {
@@ -157,43 +177,48 @@ pub fn send_batch<M: AsRef<[u8]>>(
     Ok(true)
 }
 
-pub struct Recv<'a> {
+pub struct Recv<'a, T> {
     buffer: &'a mut [u8],
     reader: Reader,
-    timeout: Timeout,
+    timeout: T,
 }
 
-impl<'a> Recv<'a> {
+impl<'a, T: Into<Timeout> + Copy> Recv<'a, T> {
     #[inline(always)]
-    pub fn new(buffer: &'a mut [u8], timeout: Timeout) -> Self {
+    pub fn new(buffer: &'a mut [u8], timeout: T) -> Self {
         Self { buffer, reader: Reader::default(), timeout }
     }
 
     #[inline(always)]
-    fn read_inbox(&mut self, session: &mut Session) -> Result<Option<usize>> {
-        let mut reader = std::mem::take(&mut self.reader);
-        let outcome = read_inbox(session, self.buffer, &mut reader, self.timeout != Timeout::NOW);
+    fn read(&mut self, session: &mut Session, has_polled: bool) -> Result<Option<usize>> {
+        cold_path();
+        // By value, so that the call's state can stay in registers.
+        let (mut reader, can_wait) = (std::mem::take(&mut self.reader), self.timeout.into() != Timeout::NOW);
+        let outcome = read_inbox(session, self.buffer, &mut reader, can_wait, has_polled);
         self.reader = reader;
         outcome
     }
 }
 
-impl Call for Recv<'_> {
+impl<T: Into<Timeout> + Copy> Call for Recv<'_, T> {
     type Output = usize;
     const POLLS: bool = true;
+    const RECEIVES: bool = true;
 
     #[inline(always)]
     fn step(&mut self, session: &mut Session) -> Result<Option<usize>> {
-        if !session.rx.receiver.inbox.is_empty()
-            && let Some(len) = self.read_inbox(session)?
-        {
-            return Ok(Some(len));
+        if !session.rx.receiver.inbox.is_empty() {
+            return self.read(session, false);
         }
         match session.poll(Some(self.buffer)) {
-            None if session.rx.receiver.inbox.is_empty() => no_message_yet(session),
-            None => self.read_inbox(session),
-            delivered => Ok(delivered),
+            None => self.read(session, true),
+            len => Ok(len),
         }
+    }
+
+    #[inline(always)]
+    fn conclude(self) {
+        self.reader.finish(self.buffer);
     }
 
     fn timed_out(&self) -> Error {
@@ -202,39 +227,52 @@ impl Call for Recv<'_> {
 
     fn give_up(mut self, driver: &Driver, cause: Error) -> Result<usize> {
         if self.reader.has_turn() {
-            driver.with(|session| {
-                session
-                    .rx
-                    .stop_reading(self.buffer, &mut self.reader)
-                    .unwrap_or_else(|cause| session.fail(cause));
-            })?;
+            driver.with(|session| stop_reading(session, self.buffer, &mut self.reader))?;
         }
         Err(cause)
     }
 }
 
+/// Copies out a queued message, or what there is of it. If that is not enough it polls, unless the step has.
 #[inline(never)]
 fn read_inbox(
     session: &mut Session,
     buffer: &mut [u8],
     reader: &mut Reader,
     can_wait: bool,
+    mut has_polled: bool,
 ) -> Result<Option<usize>> {
-    loop {
-        let len = session.rx.read(buffer, reader, can_wait)?;
-        if len.is_none() && !(reader.has_turn() && session.rx.receiver.inbox.can_continue()) {
-            return no_message_yet(session);
-        }
-        session.recycle();
-        if len.is_some() {
-            return Ok(len);
-        }
+    if has_polled {
+        session.poll_shared();
     }
+    let outcome = loop {
+        match session.rx.read(buffer, reader, can_wait) {
+            Ok(Some(len)) => {
+                session.recycle();
+                return Ok(Some(len));
+            }
+            Ok(None) if reader.has_turn() && session.rx.receiver.inbox.can_continue() => session.recycle(),
+            Ok(None) if !std::mem::replace(&mut has_polled, true) => {
+                session.poll_all();
+                session.poll_shared();
+            }
+            Ok(None) => break no_message_yet(session),
+            failure => break failure,
+        }
+    };
+    if outcome.is_err() && reader.has_turn() {
+        stop_reading(session, buffer, reader);
+    }
+    outcome
+}
+
+fn stop_reading(session: &mut Session, buffer: &[u8], reader: &mut Reader) {
+    session.rx.stop_reading(buffer, reader).unwrap_or_else(|cause| session.fail(cause));
 }
 
 /// Says to wait, or why nothing will come.
 #[inline(always)]
-pub fn no_message_yet<T>(session: &mut Session) -> Result<Option<T>> {
+fn no_message_yet<T>(session: &mut Session) -> Result<Option<T>> {
     session.gather()?;
     session.rx.check_possible()?;
     // If there is a message then another thread is reading, and what is left is for whoever comes next.
@@ -278,6 +316,7 @@ impl Call for Transfer<'_> {
                 return Ok(Some(session.rma.take_small(wqe, operation, local)));
             }
         }
+        cold_path();
         // SAFETY: the memory is borrowed for as long as the call lasts, which the type's comment bounds.
         self.ticket = Some(unsafe { session.rma.queue_call(operation, local, wqe) }?);
         session.advance_transfers();
@@ -308,12 +347,12 @@ impl Call for Transfer<'_> {
 }
 
 /// Posts tagged work, and gives how much was taken.
-pub struct Post<I> {
-    pub ops: I,
+pub struct Post<F> {
+    pub next: F,
     pub is_established: bool,
 }
 
-impl<I: Iterator<Item = Result<(u64, Op)>>> Call for Post<I> {
+impl<F: FnMut() -> Option<Result<(u64, Op)>>> Call for Post<F> {
     type Output = usize;
 
     #[inline(always)]
@@ -323,7 +362,7 @@ impl<I: Iterator<Item = Result<(u64, Op)>>> Call for Post<I> {
             session.tx.stall();
             return Ok(None);
         }
-        let count = session.rma.queue_posted(&mut self.ops, &session.tx.sender)?;
+        let count = session.rma.queue_posted(&mut self.next, &session.tx.sender)?;
         session.advance_transfers();
         if session.rma.has_unposted() {
             session.rma.lease_unposted(count.unwrap_or(0));
@@ -344,10 +383,21 @@ impl<I: Iterator<Item = Result<(u64, Op)>>> Call for Post<I> {
 
 /// Hands over up to `limit` outcomes.
 #[inline(always)]
-pub fn poll(session: &mut Session, limit: usize, take: impl FnMut(Outcome)) -> Result<Option<usize>> {
+pub fn poll(
+    driver: &Driver,
+    session: &mut Session,
+    limit: usize,
+    take: impl FnMut(Outcome),
+) -> Result<Option<usize>> {
     if !session.rma.has_outcomes() {
-        let is_over = session.life.has_ended() && !session.rma.is_busy();
-        return if is_over { session.life.check().map(|()| None) } else { Ok(None) };
+        // With no work of our own under way, only the peer's notices are left to wait for.
+        if !session.rma.is_busy() {
+            driver.check_receiving()?;
+            if session.life.has_ended() {
+                session.life.check()?;
+            }
+        }
+        return Ok(None);
     }
     let count = session.rma.poll(limit, take);
     if let credits @ 1.. = session.rma.release_credits() {

@@ -12,7 +12,7 @@ use super::life::LINGER;
 use super::session::Session;
 use crate::control;
 use crate::domain::Domain;
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::options::Settings;
 use crate::wait::{self, Attempt, Effort, Events, Member, Signal, Timeout};
 
@@ -24,20 +24,27 @@ pub trait Call: Sized {
     type Output;
     /// Whether each step polls the completion queue itself.
     const POLLS: bool = false;
+    /// Whether it takes the peer's messages.
+    const RECEIVES: bool = false;
 
-    /// Does what can be done now, and gives the result if that was all.
+    /// Does what can be done now, and gives the result if that was all. If it fails, it has undone its own part.
     fn step(&mut self, session: &mut Session) -> Result<Option<Self::Output>>;
+
+    /// Follows the step that gave the result, once the lock is released.
+    #[inline(always)]
+    fn conclude(self) {}
 
     fn timed_out(&self) -> Error;
 
-    /// Undoes what the steps have left in the session.
+    /// Undoes what the steps so far have left in the session.
     fn give_up(self, _driver: &Driver, cause: Error) -> Result<Self::Output> {
         Err(cause)
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "a connection is live for nearly all of its life")]
 pub enum Phase {
-    Live(Box<Session>),
+    Live(Session),
     Dialing(Box<dyn Dial>),
     /// It never connected, or it is closed.
     Over(Error),
@@ -50,15 +57,16 @@ pub struct Facts {
 }
 
 /// Aligned, so that the locks of two connections share no cache line.
-#[repr(align(64))]
+#[repr(C, align(64))]
 pub struct Driver {
-    pub signal: Arc<Signal>,
     phase: Mutex<Phase>,
+    pub signal: Arc<Signal>,
     facts: OnceCell<Facts>,
     spin: Duration,
     close_timeout: Timeout,
     /// Whether a poller has yet to report the end of the handshake.
     pub announces: AtomicBool,
+    is_receiving: AtomicBool,
 }
 
 /// Aborts the connection unless it is forgotten. A call that unwinds, as from a logger's panic, may have left
@@ -76,21 +84,40 @@ impl Driver {
     pub fn new(signal: Arc<Signal>, settings: &Settings, phase: Phase) -> Arc<Self> {
         let (spin, close_timeout) = (settings.spin, settings.close_timeout);
         let (phase, facts) = (Mutex::new(phase), OnceCell::new());
-        Arc::new(Self { signal, phase, facts, spin, close_timeout, announces: true.into() })
+        let (announces, is_receiving) = (true.into(), true.into());
+        Arc::new(Self { signal, phase, facts, spin, close_timeout, announces, is_receiving })
+    }
+
+    /// Safe in a signal handler.
+    pub fn stop_receiving(&self) {
+        self.is_receiving.store(false, Relaxed);
+        self.signal.wake_waiters();
+    }
+
+    #[inline]
+    pub fn check_receiving(&self) -> Result<()> {
+        ensure!(self.is_receiving.load(Relaxed), Shutdown, "the connection was shut down for receiving");
+        Ok(())
     }
 
     /// Runs a call on a connection that was not shut down. Most are done after one step, by the thread that
     /// has the lock's bias, so that step is taken before anything is set up for waiting.
     #[inline(always)]
-    pub fn run<C: Call>(&self, mut call: C, timeout: Timeout) -> Result<C::Output> {
+    pub fn run<C: Call>(&self, mut call: C, timeout: impl Into<Timeout>) -> Result<C::Output> {
         let guard = AbortOnUnwind(self);
-        let first = match self.phase.lock_if_biased().as_deref_mut() {
-            Some(Phase::Live(session)) => call.step(session).map_err(|cause| session.blame(cause)),
-            _ => Ok(None),
-        };
-        let outcome = match first {
-            Ok(Some(value)) => Ok(value),
-            unfinished => self.finish(call, timeout, unfinished.err()),
+        let outcome = 'call: {
+            let value = 'done: {
+                if let Some(Phase::Live(session)) = self.phase.lock_if_biased().as_deref_mut() {
+                    match call.step(session) {
+                        Ok(Some(value)) => break 'done value,
+                        Ok(None) => {}
+                        Err(cause) => break 'call Err(never_a_timeout(session.blame(cause))),
+                    }
+                }
+                break 'call self.finish(call, timeout);
+            };
+            call.conclude();
+            Ok(value)
         };
         std::mem::forget(guard);
         outcome
@@ -99,15 +126,19 @@ impl Driver {
     /// Repeats a call's step until it is done, fails, or runs out of time.
     #[cold]
     #[inline(never)]
-    fn finish<C: Call>(&self, mut call: C, timeout: Timeout, failure: Option<Error>) -> Result<C::Output> {
-        let waited = failure.map_or(Ok(()), Err).and_then(|()| {
-            wait::until(&self.signal, timeout, self.spin, |effort| {
-                self.signal.check()?;
-                self.attempt(effort, C::POLLS, |session| call.step(session))
-            })
+    fn finish<C: Call>(&self, mut call: C, timeout: impl Into<Timeout>) -> Result<C::Output> {
+        let waited = wait::until(&self.signal, timeout.into(), self.spin, |effort| {
+            self.signal.check()?;
+            if C::RECEIVES {
+                self.check_receiving()?;
+            }
+            self.attempt(effort, C::POLLS, |session| call.step(session))
         });
         let cause = match waited {
-            Ok(Some(value)) => return Ok(value),
+            Ok(Some(value)) => {
+                call.conclude();
+                return Ok(value);
+            }
             Ok(None) => call.timed_out(),
             Err(cause) => never_a_timeout(cause),
         };
@@ -211,7 +242,8 @@ impl Phase {
         match self {
             Self::Dialing(dial) => match dial.advance(effort.now().unwrap_or_else(Instant::now)) {
                 Ok(Attempt::Done(connected)) => {
-                    *self = Self::Live(control::call(|| Session::new(connected, dial.deadline())))
+                    let deadline = dial.deadline();
+                    control::call(|| *self = Self::Live(Session::new(connected, deadline)));
                 }
                 Ok(Attempt::Busy) => {}
                 Ok(Attempt::Idle(timer)) => return Ok(Attempt::Idle(timer)),
@@ -259,6 +291,7 @@ fn events(session: &mut Session, interest: Events) -> Events {
     {
         session.fail(cause);
     }
+    let takes_messages = session.takes_messages();
     let Session { life, tx, sq, rx, rma, .. } = session;
     if life.is_closing() {
         return if life.close_outcome(tx, sq, rma).is_some() { Events::CLOSED } else { Events::empty() };
@@ -267,7 +300,7 @@ fn events(session: &mut Session, interest: Events) -> Events {
     events.set(Events::READABLE, rx.has_message());
     events.set(Events::COMPLETION, rma.has_outcomes());
     if interest.contains(Events::WRITABLE) && tx.has_promised() {
-        let has_turn = life.is_open() && tx.is_free() && !rma.has_unposted();
+        let has_turn = takes_messages && tx.is_free();
         if !has_turn {
             tx.await_turn();
         }

@@ -77,10 +77,10 @@ impl Conn {
     /// What it has done so far.
     pub fn counters(&self) -> Result<Counters> {
         self.driver()?.with(|Session { sq, tx, rx, rma, life, .. }| Counters {
-            messages_sent: tx.messages,
-            messages_received: rx.messages,
-            bytes_sent: tx.bytes,
-            bytes_received: rx.bytes,
+            messages_sent: tx.sent.messages,
+            messages_received: rx.received.messages,
+            bytes_sent: tx.sent.bytes,
+            bytes_received: rx.received.bytes,
             transfers: rma.count,
             work_requests: sq.posted(),
             send_stalls: tx.stalls,

@@ -6,7 +6,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use super::api::Conn;
-use super::calls::{self, NO_MESSAGE, Sending, Until};
+use super::calls::{self, Receiving, Sending};
+use super::rx::Rx;
 use super::session::Session;
 use crate::error::{Result, ensure};
 use crate::wait::Timeout;
@@ -60,11 +61,10 @@ impl Conn {
         mut take: impl FnMut(NonNull<[u8]>),
     ) -> Result<usize> {
         ensure!(limit > 0, Invalid, "there is no room for a message");
-        let step = |session: &mut Session| match session.rx.lend(limit, |message| take(message.into()))? {
-            0 => calls::no_message_yet(session),
-            count => Ok(Some(count)),
+        let step = |rx: &mut Rx| {
+            Ok(Some(rx.lend(limit, |message| take(message.into()))?).filter(|&count| count > 0))
         };
-        self.run(Until(NO_MESSAGE, step), timeout)
+        self.run(Receiving(step), timeout)
     }
 
     /// # Safety

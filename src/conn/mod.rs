@@ -36,4 +36,5 @@ pub(crate) use self::connected::{Connected, Dial, Ends, Peer};
 pub use self::info::{ConnInfo, Counters};
 pub(crate) use self::link::Link;
 pub use self::loan::{Loan, Reservation};
+pub(crate) use self::work::Work;
 pub use self::work::{Op, Outcome};

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::work::Tally;
 use crate::error::{During, Result, ensure};
 use crate::memory::{Claim, Received};
-use crate::message::{Accepted, Control, Credits, Reader, Receiver, shrink_drained};
+use crate::message::{Accepted, Control, Credits, Greeting, Reader, Receiver, shrink_drained};
 use crate::options::Settings;
 use crate::qp::{Machine, Receives};
 use crate::srq::Arrival;
@@ -26,18 +27,9 @@ pub struct Rx {
     /// What an unfinished message holds of the process's gather limit.
     gathered: Claim,
     pub control_frames: u64,
-    pub messages: u64,
-    pub bytes: u64,
+    pub received: Tally,
     settings: Arc<Settings>,
     signal: Arc<Signal>,
-}
-
-/// What has become of an arrival.
-pub enum Taken {
-    /// A message of this length has gone to the waiting reader.
-    Delivered(usize),
-    Queued,
-    Control(Control),
 }
 
 impl Rx {
@@ -51,11 +43,15 @@ impl Rx {
             is_paused: false,
             gathered: Claim::default(),
             control_frames: 0,
-            messages: 0,
-            bytes: 0,
+            received: Tally::default(),
             settings,
             signal,
         }
+    }
+
+    /// Begins to take frames, after the peer's hello.
+    pub fn open(&mut self) {
+        self.receiver.open(self.settings.buffer_size.max(Greeting::SMALLEST_FRAME));
     }
 
     #[inline(always)]
@@ -78,46 +74,45 @@ impl Rx {
         self.receiver.inbox.has_message()
     }
 
-    /// Takes a buffer of the connection's own queue. An error is the peer's violation.
+    /// Hands a buffer's message to a `reader` that has found the inbox empty, if the [`Receiver`] can.
     #[inline(always)]
-    pub fn take(
+    pub fn deliver(
         &mut self,
         filled: Filled,
         credits: &mut Credits,
-        reader: Option<&mut [u8]>,
-    ) -> Result<Taken> {
+        are_awaited: bool,
+        reader: &mut [u8],
+    ) -> Result<usize, Filled> {
+        let Receives::Own(slots) = &mut self.queue else { return Err(filled) };
+        let len = slots.consume(
+            filled,
+            #[inline(always)]
+            |bytes| self.receiver.deliver(bytes, credits, are_awaited, reader),
+        )?;
+        self.received.add(1, len);
+        Ok(len)
+    }
+
+    /// What has arrived in a buffer of the connection's own queue.
+    #[inline(always)]
+    pub fn lend_buffer(&mut self, filled: Filled) -> Received {
         let Receives::Own(slots) = &mut self.queue else { unreachable!("only an own queue reports here") };
-        match self.receiver.accept(slots.bytes(&filled), credits, reader) {
-            Ok(Accepted::Delivered(len)) => {
-                slots.recycle(filled);
-                self.count(1, len);
-                Ok(Taken::Delivered(len))
-            }
-            accepted => {
-                let bytes = slots.lend(filled);
-                self.store(accepted, bytes)
-            }
-        }
+        slots.lend(filled)
     }
 
-    /// The same for what a shared queue has handed over.
-    pub fn take_shared(&mut self, bytes: Received, credits: &mut Credits) -> Result<Taken> {
-        let accepted = self.receiver.accept(&bytes, credits, None);
-        self.store(accepted, bytes)
-    }
-
-    #[inline(never)]
-    fn store(&mut self, accepted: Result<Accepted>, bytes: Received) -> Result<Taken> {
-        if let Ok(Accepted::Data(header)) = accepted {
-            return self.receiver.keep(header, bytes, !self.is_shared()).map(|()| Taken::Queued);
-        }
+    /// Queues an arrival, or frees its buffer and gives what it says. An error is the peer's violation.
+    #[inline(always)]
+    pub fn take(&mut self, bytes: Received, credits: &mut Credits) -> Result<Option<Control>> {
+        let control = match self.receiver.accept(&bytes, credits) {
+            Ok(Accepted::Data(header)) => {
+                return self.receiver.keep(header, bytes, !self.is_shared()).map(|()| None);
+            }
+            Ok(Accepted::Control(control)) => Ok(control),
+            Err(violation) => Err(violation),
+        };
         self.receiver.inbox.discard(bytes);
         (self.must_repost, self.control_frames) = (true, self.control_frames + 1);
-        Ok(if let Accepted::Control(Some(control)) = accepted? {
-            Taken::Control(control)
-        } else {
-            Taken::Queued
-        })
+        control
     }
 
     /// Frees a buffer that a write with immediate has used up.
@@ -166,6 +161,7 @@ impl Rx {
 
     /// Posts the freed buffers, and gives their credits. An own queue needs its `qp`, until that is stopped.
     /// While notices are `withheld`, a plain peer is held up by getting no buffers, as credits hold a framed one.
+    #[inline(always)]
     pub fn repost(&mut self, qp: Option<&Qp>, notices: usize, is_withheld: bool) -> Result<u32> {
         let (unread, is_held) = (self.unread(notices), is_withheld && !self.receiver.is_framed());
         let inbox = &mut self.receiver.inbox;
@@ -198,7 +194,7 @@ impl Rx {
         if self.receiver.inbox.take_awaited_turn() {
             self.signal.notify();
         }
-        Ok(outcome?.inspect(|&len| self.count(1, len)))
+        Ok(outcome?.inspect(|&len| self.received.add(1, len)))
     }
 
     /// Ends the turn of a reader that returns without its message. A failure ends the connection.
@@ -221,14 +217,8 @@ impl Rx {
             bytes += message.len();
             take(message);
         })?;
-        self.count(count, bytes);
+        self.received.add(count, bytes);
         Ok(count)
-    }
-
-    #[inline(always)]
-    fn count(&mut self, messages: usize, bytes: usize) {
-        self.messages += messages as u64;
-        self.bytes += bytes as u64;
     }
 
     /// Frees the window while our own sends are held up, as the peer may be sending before it reads too.

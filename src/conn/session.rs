@@ -2,6 +2,7 @@
 //!
 //! Nothing here blocks. The driver holds the lock and does the waiting.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -9,11 +10,12 @@ use std::time::{Duration, Instant};
 use super::connected::Connected;
 use super::life::Life;
 use super::rma::Rma;
-use super::rx::{Rx, Taken};
+use super::rx::Rx;
 use super::sq::SendQueue;
 use super::tx::Tx;
 use crate::device::{Alerts, Channel, Route};
 use crate::error::{During, Error, ErrorKind, Result, error};
+use crate::memory::Received;
 use crate::message::{Control, Kind};
 use crate::qp::{Endpoint, Machine, Path, QpState};
 use crate::srq::Arrival;
@@ -40,25 +42,14 @@ pub struct Session {
     _routes: ([Route; 2], Arc<Channel>),
 }
 
-/// What a look at the completion queue has found.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Routed {
-    Nothing,
-    /// Only that WQEs have succeeded.
-    Acks,
-    /// At most those, and then a message of this length for the waiting reader.
-    Delivered(usize),
-    More,
-}
-
 impl Session {
     /// Starts the handshake on a queue pair in RTS. It must be over by `deadline`.
-    pub fn new(Connected { endpoint, link, peer }: Connected, deadline: Option<Instant>) -> Box<Self> {
+    pub fn new(Connected { endpoint, link, peer }: Connected, deadline: Option<Instant>) -> Self {
         let sq = SendQueue::new(&endpoint, peer.srq_number);
-        let (tx, rma) = (Tx::new(&endpoint), Rma::new(&endpoint, &sq));
+        let (tx, rma) = (Tx::new(&endpoint, &sq), Rma::new(&endpoint, &sq));
         let life = Life::new(&endpoint, link, peer, deadline);
         let Endpoint { machine, cq, receives, alerts, settings, window, routes, .. } = endpoint;
-        let mut session = Box::new(Self {
+        let mut session = Self {
             machine,
             sq,
             tx,
@@ -71,9 +62,15 @@ impl Session {
             epoch: alerts.signal.epoch().wrapping_sub(1),
             alerts,
             _routes: routes,
-        });
+        };
         session.send_hello();
         session
+    }
+
+    /// Whether it is open, and no posted work waits that a new message would overtake.
+    #[inline(always)]
+    pub fn takes_messages(&self) -> bool {
+        self.life.is_open() && !self.rma.has_unposted()
     }
 
     /// Takes what the device, the link and the clock have for the connection. A quick attempt
@@ -110,7 +107,7 @@ impl Session {
             self.obey(verdict);
         }
         if !has_polled {
-            self.poll(None);
+            self.poll_all();
         }
         if (self.rx.is_shared() && self.route_shared(will_sleep)) | has_news {
             self.follow_up();
@@ -118,55 +115,81 @@ impl Session {
         std::mem::take(&mut self.has_moved)
     }
 
-    /// Routes what has completed, and acts on it. If the next thing to arrive is a whole message for
-    /// `reader`, it stops there and gives the length.
+    /// Routes what has completed, and acts on it. If a `reader` has found the inbox empty and the next thing
+    /// to arrive is a whole message for it, this stops there and gives the length.
     #[inline(always)]
     pub fn poll(&mut self, reader: Option<&mut [u8]>) -> Option<usize> {
-        let routed = self.route(reader);
-        let is_routine = self.life.is_open() && !self.rma.is_busy();
-        match routed {
-            Routed::Nothing => self.repost_if_idle(),
-            Routed::Acks if is_routine && !self.tx.is_stalled() => self.has_moved = true,
-            Routed::Delivered(_) if is_routine => self.repost_if_due(),
-            _ => self.follow_up(),
-        }
-        if let Routed::Delivered(len) = routed { Some(len) } else { None }
-    }
-
-    #[inline(always)]
-    fn route(&mut self, reader: Option<&mut [u8]>) -> Routed {
-        let Some(mut completion) = self.completions.next() else { return Routed::Nothing };
-        while let Completion::Acked(wqe) = completion {
-            self.sq.complete(wqe);
-            let next = if self.completions.is_drained() { None } else { self.completions.next() };
-            let Some(next) = next else { return Routed::Acks };
-            completion = next;
-        }
-        match completion {
-            Completion::Received(filled) if reader.is_some() => {
-                match self.rx.take(filled, &mut self.tx.sender.credits, reader) {
-                    Ok(Taken::Delivered(len)) => return Routed::Delivered(len),
-                    taken => self.route_taken(taken),
+        let Some(mut upcoming) = self.completions.peek() else {
+            self.repost_if_idle();
+            return None;
+        };
+        loop {
+            if upcoming.is_message() {
+                // Credits that posted work waits for must be followed up, so such a frame is routed.
+                let (credits, are_awaited) = (&mut self.tx.sender.credits, self.rma.has_unposted());
+                let len = reader.and_then(
+                    #[inline(always)]
+                    |reader| {
+                        upcoming.take_message(
+                            #[inline(always)]
+                            |filled| self.rx.deliver(filled, credits, are_awaited, reader),
+                        )
+                    },
+                );
+                let Some(len) = len else { break };
+                if self.rx.is_repost_due(&self.tx.sender.credits) {
+                    cold_path();
+                    self.follow_up();
                 }
-                self.route_all(None);
+                return Some(len);
             }
-            other => self.route_all(Some(other)),
+            let Some(wqe) = upcoming.ack() else { break };
+            self.sq.complete(wqe);
+            let next = upcoming.skip();
+            // Unless the session itself waits for room or for an ACK, nothing follows from one.
+            if self.rma.is_busy() || !self.life.is_open() {
+                break;
+            }
+            let Some(next) = next else {
+                if self.completions.is_drained() && !self.rx.is_repost_due(&self.tx.sender.credits) {
+                    return None;
+                }
+                break;
+            };
+            upcoming = next;
         }
-        Routed::More
+        cold_path();
+        self.route_rest();
+        self.follow_up();
+        None
     }
 
-    /// Routes `first`, and the rest of the completion queue.
     #[inline(never)]
-    fn route_all(&mut self, mut first: Option<Completion>) {
-        while let Some(completion) = first
-            .take()
-            .or_else(|| if self.completions.is_drained() { None } else { self.completions.next() })
+    pub fn poll_all(&mut self) {
+        let completed = self.sq.completed();
+        self.poll(None);
+        self.has_moved |= self.sq.completed() > completed;
+    }
+
+    /// The same for a shared receive queue, if there is one.
+    #[inline(always)]
+    pub fn poll_shared(&mut self) {
+        if self.rx.is_shared() && self.route_shared(false) {
+            self.follow_up();
+        }
+    }
+
+    /// Routes the rest of the last poll, and polls again for as long as that fills a batch.
+    #[inline(never)]
+    fn route_rest(&mut self) {
+        while !self.completions.is_drained()
+            && let Some(completion) = self.completions.next()
         {
             match completion {
                 Completion::Acked(wqe) => self.sq.complete(wqe),
                 Completion::Received(filled) => {
-                    let taken = self.rx.take(filled, &mut self.tx.sender.credits, None);
-                    self.route_taken(taken);
+                    let bytes = self.rx.lend_buffer(filled);
+                    self.route_data(bytes);
                 }
                 Completion::Notified(filled, immediate) => {
                     self.route_notice(immediate, filled.len());
@@ -191,10 +214,7 @@ impl Session {
         let (collected, mut has_any) = (self.rx.collect(self.rma.backlog(), needs_more, will_sleep), false);
         while let Some(arrival) = self.rx.next_arrival() {
             match arrival {
-                Arrival::Data(bytes) => {
-                    let taken = self.rx.take_shared(bytes, &mut self.tx.sender.credits);
-                    self.route_taken(taken);
-                }
+                Arrival::Data(bytes) => self.route_data(bytes),
                 Arrival::Immediate(immediate, len) => self.route_notice(immediate, len),
                 Arrival::Failed(status) => self.route_failure(status),
             }
@@ -205,10 +225,10 @@ impl Session {
     }
 
     #[inline(always)]
-    fn route_taken(&mut self, taken: Result<Taken>) {
-        match taken {
-            Ok(Taken::Queued | Taken::Delivered(_)) => {}
-            Ok(Taken::Control(control)) => self.route_control(control),
+    fn route_data(&mut self, bytes: Received) {
+        match self.rx.take(bytes, &mut self.tx.sender.credits) {
+            Ok(None) => {}
+            Ok(Some(control)) => self.route_control(control),
             Err(violation) => self.route_violation(violation),
         }
     }
@@ -219,7 +239,8 @@ impl Session {
             Control::Close(frames_received) => self.life.peer_closed(frames_received),
             Control::Hello(greeting, domain) if self.life.take_hello() => {
                 self.tx.sender.open(greeting, domain);
-                self.rx.receiver.open();
+                self.tx.fit(&self.sq);
+                self.rx.open();
                 self.rma.rules.peer_domain = domain;
                 if let Some(path) = self.machine.path.as_mut().filter(|_| self.life.is_connected_by_hand()) {
                     // If the queue pair has to start over, it expects the packet after this one.
@@ -250,7 +271,9 @@ impl Session {
 
     /// Routes until nothing is left.
     fn drain(&mut self) {
-        while (self.route(None) != Routed::Nothing) | self.route_shared(false) {}
+        while self.completions.peek().is_some() | self.route_shared(false) {
+            self.route_rest();
+        }
     }
 
     /// Does what the completions just routed allow or demand. Posting can fail and stop the queue
@@ -326,6 +349,7 @@ impl Session {
     #[inline(always)]
     pub fn repost_if_idle(&mut self) {
         if self.rx.has_idle_batch() {
+            cold_path();
             self.repost();
         }
     }
@@ -379,7 +403,7 @@ impl Session {
     fn run_timers(&mut self, now: Instant) -> Option<Instant> {
         if let Some(stopped) = self.life.stopped() {
             // A broken device may never flush.
-            let limit = Some(stopped + FLUSH_PATIENCE).filter(|_| self.rma.is_busy());
+            let limit = self.rma.is_busy().then(|| stopped + FLUSH_PATIENCE);
             if limit.is_some_and(|limit| now >= limit) {
                 self.discard_work();
             }

@@ -5,6 +5,7 @@
 //! WQE, so room always returns.
 
 use std::collections::VecDeque;
+use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -45,6 +46,8 @@ pub struct SendQueue {
     signal_interval: u64,
     /// The position by which the next WQE must be signalled.
     signal_at: u64,
+    /// Up to this position a send or write has room, and needs neither a signal nor a fence. It may lag.
+    routine_until: u64,
     posted: u64,
     completed: u64,
     /// Completed without an error.
@@ -79,6 +82,7 @@ impl SendQueue {
             depth,
             signal_interval: depth.div_ceil(4),
             signal_at: depth.div_ceil(4),
+            routine_until: 0,
             posted: 0,
             completed: 0,
             succeeded: 0,
@@ -142,7 +146,11 @@ impl SendQueue {
         let after = match operation {
             Operation::Read(_) => self.fenced_until,
             _ if operation.is_atomic() => self.fenced_until.max(self.reads_until),
-            _ => 0,
+            _ if self.posted < self.routine_until => return true,
+            _ => {
+                cold_path();
+                0
+            }
         };
         self.posted - self.completed < self.depth && self.completed >= after
     }
@@ -247,10 +255,8 @@ impl SendQueue {
     /// Takes the success of WQE `id`, and so of all before it.
     #[inline(always)]
     pub fn complete(&mut self, id: u64) {
-        (self.completed, self.succeeded) = (id + 1, id + 1);
-        if !self.held.is_empty() {
-            self.release_held();
-        }
+        self.succeeded = id + 1;
+        self.retire(id + 1);
     }
 
     /// Takes a failed completion. Unless it is a flush, which a device may skip for unsignalled
@@ -261,14 +267,21 @@ impl SendQueue {
         if is_first && (self.completed..self.posted).contains(&id) {
             self.succeeded = id;
         }
-        self.completed = id.saturating_add(1).clamp(self.completed, self.posted);
-        self.release_held();
+        self.retire(id.saturating_add(1).clamp(self.completed, self.posted));
     }
 
     /// Forgets the WQEs of a queue pair that has been reset, which completes none of them.
     pub fn abandon(&mut self) {
-        self.completed = self.posted;
-        self.release_held();
+        self.retire(self.posted);
+    }
+
+    #[inline(always)]
+    fn retire(&mut self, position: u64) {
+        self.completed = position;
+        if !self.held.is_empty() {
+            cold_path();
+            self.release_held();
+        }
     }
 
     #[inline(never)]
@@ -289,21 +302,28 @@ impl SendQueue {
         self.held.push_back(Held { wqe: self.posted - 1, buffer, destination });
     }
 
-    /// Counts the next WQE. Gives its id and the flags that its place in the queue demands.
+    /// Counts the next WQE. Gives its id, and its `flags` with those that its place in the queue demands.
     #[inline(always)]
-    fn count(&mut self, operation: Operation) -> (u64, u32) {
-        let (id, mut flags) = (self.posted, 0);
+    fn count(&mut self, operation: Operation, mut flags: u32) -> (u64, u32) {
+        let id = self.posted;
         self.posted += 1;
         if operation.fetches() {
-            self.fetches_until = self.posted;
+            (self.fetches_until, self.routine_until) = (self.posted, 0);
             if matches!(operation, Operation::Read(_)) {
                 self.reads_until = self.posted;
             }
+        } else if id < self.routine_until {
+            return (id, flags);
         } else if self.completed < self.fetches_until {
             cold_path();
-            (flags, self.fenced_until) = (ibv_send_flags::IBV_SEND_FENCE.0 | self.signal(), self.posted);
+            flags |= ibv_send_flags::IBV_SEND_FENCE.0 | self.signal();
+            self.fenced_until = self.posted;
+        } else {
+            cold_path();
+            self.routine_until = (self.signal_at - 1).min(self.completed + self.depth);
         }
         if self.posted >= self.signal_at {
+            cold_path();
             flags |= self.signal();
         }
         (id, flags)
@@ -316,10 +336,6 @@ impl SendQueue {
         ibv_send_flags::IBV_SEND_SIGNALED.0
     }
 }
-
-#[cold]
-#[inline(always)]
-fn cold_path() {}
 
 /// The WQEs that wait for one doorbell. The device reads their inline data then, so that lives for `'a`.
 ///
@@ -338,7 +354,12 @@ impl<'a> Wqes<'_, 'a> {
         self.sq
     }
 
-    /// Asks for a completion that covers what has been added.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Asks for a completion for the last WQE before the next doorbell.
     #[inline(always)]
     pub fn signal(&mut self) {
         self.is_signalled = true;
@@ -361,21 +382,27 @@ impl<'a> Wqes<'_, 'a> {
             (Space::Inline, None) => {
                 self.push_piece(operation, data.gather(0), INLINE).map(|()| self.note(operation))
             }
-            (Space::Inline, Some(header)) => self.push(operation, INLINE, false, |pieces, scratch| {
-                // Older bnxt_re and irdma providers garble inline data in two pieces. All that they take fits here.
-                let (start, rest) = scratch.split_at_mut(Header::LEN);
-                start.copy_from_slice(&header);
-                let is_joined = data.len() <= rest.len();
-                if is_joined {
-                    data.copy_to(rest);
-                } else {
-                    pieces[1] = data.gather(0);
-                }
-                let len = Header::LEN + if is_joined { data.len() } else { 0 };
-                (pieces[0].addr, pieces[0].length) =
-                    (scratch.as_ptr().expose_provenance() as u64, len as u32);
-                if is_joined { 1 } else { 2 }
-            }),
+            (Space::Inline, Some(header)) => self.push(
+                operation,
+                INLINE,
+                false,
+                #[inline(always)]
+                |pieces, scratch| {
+                    // Older bnxt_re and irdma providers garble inline data in two pieces. All that they take fits here.
+                    let (start, rest) = scratch.split_at_mut(Header::LEN);
+                    start.copy_from_slice(&header);
+                    let is_joined = data.len() <= rest.len();
+                    if is_joined {
+                        data.copy_to(rest);
+                    } else {
+                        pieces[1] = data.gather(0);
+                    }
+                    let len = Header::LEN + if is_joined { data.len() } else { 0 };
+                    (pieces[0].addr, pieces[0].length) =
+                        (scratch.as_ptr().expose_provenance() as u64, len as u32);
+                    if is_joined { 1 } else { 2 }
+                },
+            ),
         }
     }
 
@@ -437,8 +464,10 @@ impl<'a> Wqes<'_, 'a> {
     #[inline(always)]
     fn push_piece(&mut self, operation: Operation, piece: ibv_sge, flags: u32) -> Result<()> {
         // Some devices read a zero length as 2 GiB, so an empty piece is left out.
-        let is_listed =
-            piece.length != 0 || matches!(operation, Operation::Read(_)) && self.sq.lists_empty_reads;
+        let is_listed = piece.length != 0 || {
+            cold_path();
+            matches!(operation, Operation::Read(_)) && self.sq.lists_empty_reads
+        };
         self.push(operation, flags, piece.length == 0, |pieces, _| {
             pieces[0] = piece;
             is_listed.into()
@@ -455,10 +484,12 @@ impl<'a> Wqes<'_, 'a> {
     ) -> Result<()> {
         // Some bnxt_re providers give an empty WQE the length of the one before it in its list.
         if self.len == SendList::CAPACITY || is_empty {
+            let is_signalled = self.is_signalled;
             self.ring()?;
+            self.is_signalled = is_signalled;
         }
-        let (id, demanded) = self.sq.count(operation);
-        self.sq.list.set(self.len, (id, flags | demanded), operation, gather);
+        let head = self.sq.count(operation, flags);
+        self.sq.list.set(self.len, head, operation, gather);
         self.len += 1;
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! Messages out: whose turn it is, who waits for room, and the WQEs for the [`Sender`]'s frames.
 
+use std::hint::cold_path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::sq::{SendQueue, Space, Wqes};
+use super::work::Tally;
 use crate::error::{ErrorKind, Result, bail, ensure};
 use crate::memory::{Bounce, Span};
 use crate::message::{Header, Kind, Prefix, Sender};
@@ -14,6 +16,10 @@ use crate::wait::Signal;
 pub struct Tx {
     pub sender: Sender,
     turn: Turn,
+    /// Shorter messages take one frame, which goes inline in one piece.
+    small_below: u8,
+    /// The same while the turn is free, and else zero.
+    ready_below: u8,
     /// Whether another call must hear of the turn's end.
     is_awaited: bool,
     /// The frames that a blocked send needs room for, or zero.
@@ -23,8 +29,7 @@ pub struct Tx {
     reserved: Option<(Bounce, usize)>,
     /// The send queue's position after the last WQE that takes one of the peer's buffers for the program.
     data_until: u64,
-    pub messages: u64,
-    pub bytes: u64,
+    pub sent: Tally,
     pub stalls: u64,
     signal: Arc<Signal>,
 }
@@ -39,20 +44,53 @@ enum Turn {
 }
 
 impl Tx {
-    pub fn new(endpoint: &Endpoint) -> Self {
-        Self {
+    pub fn new(endpoint: &Endpoint, sq: &SendQueue) -> Self {
+        let mut tx = Self {
             sender: Sender::new(!endpoint.settings.plain, endpoint.window, endpoint.payload as usize),
             turn: if endpoint.machine.qp.kind == QpKind::XrcReceiver { Turn::Never } else { Turn::Free },
+            small_below: 0,
+            ready_below: 0,
             is_awaited: false,
             wanted: 0,
             promised: 0,
             reserved: None,
             data_until: 0,
-            messages: 0,
-            bytes: 0,
+            sent: Tally::default(),
             stalls: 0,
             signal: endpoint.alerts.signal.clone(),
+        };
+        tx.fit(sq);
+        tx
+    }
+
+    /// Works out which messages are small. A peer's hello may change that.
+    pub fn fit(&mut self, sq: &SendQueue) {
+        let inline_below = (sq.inline() + 1).saturating_sub(self.sender.prefix_len());
+        self.small_below = inline_below.min(self.sender.max_whole() + 1).try_into().unwrap_or(u8::MAX);
+        self.set_turn(self.turn);
+    }
+
+    fn set_turn(&mut self, turn: Turn) {
+        (self.turn, self.ready_below) = (turn, if turn == Turn::Free { self.small_below } else { 0 });
+    }
+
+    /// Posts a message that is small and need not wait, and says whether it was. This skips the cutting and the
+    /// search for space of [`send_frames`](Self::send_frames).
+    #[inline(always)]
+    pub fn send_inline(&mut self, sq: &mut SendQueue, message: Span<'_>) -> Result<bool> {
+        if message.len() >= self.ready_below.into() {
+            cold_path();
+            return Ok(false);
         }
+        if !(self.sender.has_credits(1) && sq.admits(Operation::Send)) {
+            cold_path();
+            return Ok(false);
+        }
+        sq.post(
+            #[inline(always)]
+            |wqes| self.push_into(wqes, Space::Inline, message, message.len(), 0),
+        )?;
+        Ok(true)
     }
 
     #[inline(always)]
@@ -74,7 +112,7 @@ impl Tx {
 
     /// Lets others send, after a message of which `unfinished` bytes will have no sequel.
     pub fn end_turn(&mut self, unfinished: usize) {
-        self.turn = Turn::Free;
+        self.set_turn(Turn::Free);
         self.sender.give_up(unfinished);
         if std::mem::take(&mut self.is_awaited) {
             self.signal.notify();
@@ -82,6 +120,7 @@ impl Tx {
     }
 
     /// Notes that a send has to wait. Returns false, for "not sent".
+    #[cold]
     #[inline]
     pub fn stall(&mut self) -> bool {
         self.stalls += u64::from(self.wanted == 0);
@@ -126,7 +165,7 @@ impl Tx {
 
     /// Adds the frame that carries `piece` of a message of `len` bytes, of which `sent` have gone, if there is room.
     #[inline(always)]
-    pub fn push_frame<'a>(
+    fn push_frame<'a>(
         &mut self,
         wqes: &mut Wqes<'_, 'a>,
         piece: Span<'a>,
@@ -139,13 +178,24 @@ impl Tx {
         let Some(space) = wqes.sq().space(self.sender.prefix_len() + piece.len())? else {
             return Ok(self.stall());
         };
-        let prefix = self.sender.data(len, sent);
-        wqes.push_copy(space, Operation::Send, prefix, piece)?;
-        self.note_data(wqes, prefix.is_some());
+        self.push_into(wqes, space, piece, len, sent).map(|()| true)
+    }
+
+    #[inline(always)]
+    fn push_into<'a>(
+        &mut self,
+        wqes: &mut Wqes<'_, 'a>,
+        space: Space,
+        piece: Span<'a>,
+        len: usize,
+        sent: usize,
+    ) -> Result<()> {
         if sent + piece.len() == len {
-            self.count(1, len);
+            self.sent.add(1, len);
         }
-        Ok(true)
+        self.note_data(wqes);
+        let prefix = self.sender.data(len, sent);
+        wqes.push_copy(space, Operation::Send, prefix, piece)
     }
 
     /// Adds a message's frames from `sent` on, and says whether that was all. Each but the last is posted
@@ -173,9 +223,9 @@ impl Tx {
         }
     }
 
-    /// Posts as much of a message of several frames as there is room for, and says whether that was all. Unless
+    /// Posts as much of a message as there is room for, and says whether that was all. Unless
     /// the call `can_wait`, it posts all or nothing. Once any is `sent`, the call has the turn, and must end it.
-    pub fn send_long(
+    pub fn send_frames(
         &mut self,
         sq: &mut SendQueue,
         message: Span<'_>,
@@ -183,6 +233,9 @@ impl Tx {
         can_wait: bool,
     ) -> Result<bool> {
         let (len, frame) = (message.len(), self.sender.frame());
+        if len <= self.sender.max_whole() {
+            return sq.post(|wqes| self.push_frame(wqes, message, len, 0));
+        }
         self.sender.check_size(len)?;
         if !can_wait && *sent == 0 {
             let frames = len.div_ceil(frame);
@@ -200,7 +253,7 @@ impl Tx {
         }
         let outcome = sq.post(|wqes| self.push_frames(wqes, message, sent, false));
         if *sent > 0 {
-            self.turn = Turn::Taken;
+            self.set_turn(Turn::Taken);
         }
         outcome
     }
@@ -215,7 +268,7 @@ impl Tx {
             packing.write(&mut buffer.bytes_mut()[Header::LEN..]);
             let prefix = self.sender.batch(packing.messages.len());
             self.send_built(sq, buffer, prefix, packing.len)?;
-            self.count(packing.messages.len(), packing.bytes);
+            self.sent.add(packing.messages.len(), packing.bytes);
             return Ok(packing.messages.len());
         }
         // The next framed message may begin a pack.
@@ -266,7 +319,7 @@ impl Tx {
         let Some((buffer, _)) = self.reserved.take_if(|_| has_room) else { return Ok(self.stall()) };
         let prefix = self.sender.data(len, 0);
         self.send_built(sq, buffer, prefix, len)?;
-        self.count(1, len);
+        self.sent.add(1, len);
         Ok(true)
     }
 
@@ -280,37 +333,32 @@ impl Tx {
     fn send_built(&mut self, sq: &mut SendQueue, buffer: Bounce, prefix: Prefix, len: usize) -> Result<()> {
         if self.sender.prefix_len() + len > sq.inline() {
             return sq.post(|wqes| {
+                self.note_data(wqes);
                 wqes.push_built(buffer, Operation::Send, prefix, len)
-                    .map(|()| self.note_data(wqes, prefix.is_some()))
             });
         }
         let outcome = sq.post(|wqes| {
+            self.note_data(wqes);
             wqes.push_copy(Space::Inline, Operation::Send, prefix, buffer.span().part(Header::LEN, len))
-                .map(|()| self.note_data(wqes, prefix.is_some()))
         });
         sq.give_back(buffer);
         outcome
     }
 
-    /// Accounts for the write with immediate that was added last.
+    /// Accounts for the write with immediate that is added next.
     pub fn note_notice(&mut self, wqes: &mut Wqes<'_, '_>) {
         self.sender.notice();
-        self.note_data(wqes, self.sender.is_framed());
+        self.note_data(wqes);
     }
 
-    /// A flush needs a completion to wait for, and only a framed connection can post a probe to get one.
+    /// Accounts for the WQE that is added next.
     #[inline(always)]
-    fn note_data(&mut self, wqes: &mut Wqes<'_, '_>, is_framed: bool) {
-        (self.data_until, self.wanted) = (wqes.sq().posted(), 0);
-        if !is_framed {
+    fn note_data(&mut self, wqes: &mut Wqes<'_, '_>) {
+        (self.data_until, self.wanted) = (wqes.sq().posted() + 1, 0);
+        // A flush needs a completion to wait for, and only a framed connection can post a probe to get one.
+        if !self.sender.is_framed() {
             wqes.signal();
         }
-    }
-
-    #[inline(always)]
-    fn count(&mut self, messages: usize, bytes: usize) {
-        self.messages += messages as u64;
-        self.bytes += bytes as u64;
     }
 
     /// Sends a frame that costs no credit, if there is room. Whoever needs it sent tries again.

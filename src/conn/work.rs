@@ -85,3 +85,21 @@ impl Op {
         }
     }
 }
+
+/// Messages and their bytes, for the counters.
+#[derive(Default)]
+#[repr(C)]
+pub struct Tally {
+    pub messages: u64,
+    /// Side by side, the two would be added to with vector instructions, which take three times as many.
+    gap: u64,
+    pub bytes: u64,
+}
+
+impl Tally {
+    #[inline(always)]
+    pub fn add(&mut self, messages: usize, bytes: usize) {
+        self.messages += messages as u64;
+        self.bytes += bytes as u64;
+    }
+}

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rdma_sys::ibv_access_flags;
 
 use super::{Access, Span};
+use crate::control;
 use crate::error::{During, Error, ErrorKind, Result, pinning_error};
 use crate::verbs::{Mr, Pd, Provider};
 
@@ -86,7 +87,7 @@ impl Registered {
         match registered {
             Ok((mr, span)) => Ok(Self { mr, span, memory }),
             Err(cause) if is_fault(&cause) => {
-                let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+                let maps = control::call(|| std::fs::read("/proc/self/maps")).unwrap_or_default();
                 let reason = why_unpinnable(&String::from_utf8_lossy(&maps), span.addresses(), is_written);
                 let message =
                     format_args!("cannot register {} bytes at {:p}", span.len(), span.as_ptr()).to_string();

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::{io, ptr, slice};
 
+use rdma_sys::ibv_sge;
+
 use super::{Received, Registered, Slot};
 use crate::error::Result;
 use crate::verbs::{Filled, Pd, RecvChain};
@@ -32,18 +34,32 @@ impl Slots {
     /// What has arrived.
     #[inline(always)]
     pub fn bytes<'a>(&'a self, filled: &'a Filled) -> &'a [u8] {
-        let buffer = self.chain.buffer(filled.buffer());
-        assert!(filled.len() <= buffer.length);
-        // SAFETY: within a buffer that `memory` keeps. It is not posted again while `filled` exists.
+        Self::bytes_in(self.chain.memory(filled.buffer()), filled)
+    }
+
+    #[inline(always)]
+    fn bytes_in(buffer: ibv_sge, filled: &Filled) -> &[u8] {
+        debug_assert!(filled.len() <= buffer.length);
+        // SAFETY: a device fails a message that is longer than its buffer, so this is within the slots that the
+        // callers borrow. The buffer is not posted while `filled` exists.
         unsafe {
             slice::from_raw_parts(ptr::with_exposed_provenance(buffer.addr as usize), filled.len() as usize)
         }
     }
 
+    /// Shows `read` what has arrived, and lists the buffer if that has used it.
+    #[inline(always)]
+    pub fn consume<T>(&mut self, filled: Filled, read: impl FnOnce(&[u8]) -> Option<T>) -> Result<T, Filled> {
+        let entry = self.chain.entry(filled.buffer());
+        let Some(value) = read(Self::bytes_in(entry.memory(), &filled)) else { return Err(filled) };
+        entry.list();
+        Ok(value)
+    }
+
     /// Lists a buffer to be posted again.
     #[inline(always)]
     pub fn recycle(&mut self, filled: Filled) {
-        self.chain.push(filled.buffer());
+        self.chain.entry(filled.buffer()).list();
     }
 
     /// Lends a buffer out, with what has arrived in it.
@@ -60,20 +76,15 @@ impl Slots {
     pub fn give_back(&mut self, Slot { index, hold }: Slot) {
         assert!(Arc::ptr_eq(&hold, &self.memory));
         self.holds[index as usize] = Some(hold);
-        self.chain.push(index);
+        self.chain.entry(index).list();
     }
 
     /// Lists every buffer that is not lent, for a queue that holds none.
     pub fn list_all(&mut self) {
         self.chain.clear();
         for (index, _) in self.holds.iter().enumerate().rev().filter(|(_, hold)| hold.is_some()) {
-            self.chain.push(index as u32);
+            self.chain.entry(index as u32).list();
         }
-    }
-
-    #[inline]
-    pub fn listed(&self) -> u32 {
-        self.chain.len()
     }
 
     /// Hands the listed buffers to a queue.

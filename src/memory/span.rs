@@ -1,6 +1,7 @@
 //! Borrowed memory that a device or a peer may be using too.
 
 use std::ffi::c_void;
+use std::hint::cold_path;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
@@ -15,10 +16,12 @@ pub struct Span<'a> {
     start: NonNull<u8>,
     len: usize,
     is_writable: bool,
+    /// Whether it did not come from a reference, so that others may be writing it.
+    is_shared: bool,
     borrow: PhantomData<&'a [u8]>,
 }
 
-// SAFETY: the memory is mapped for every thread, and `copy` tolerates other writers.
+// SAFETY: the memory is mapped for every thread, and `copy_to` tolerates other writers.
 unsafe impl Send for Span<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for Span<'_> {}
@@ -26,26 +29,32 @@ unsafe impl Sync for Span<'_> {}
 impl<'a> From<&'a [u8]> for Span<'a> {
     #[inline(always)]
     fn from(bytes: &'a [u8]) -> Self {
-        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), is_writable: false, borrow: PhantomData }
+        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), is_writable: false, ..Self::EMPTY }
     }
 }
 
 impl<'a> From<&'a mut [u8]> for Span<'a> {
     #[inline(always)]
     fn from(bytes: &'a mut [u8]) -> Self {
-        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), is_writable: true, borrow: PhantomData }
+        Self { len: bytes.len(), start: NonNull::from(bytes).cast(), ..Self::EMPTY }
     }
 }
 
 impl Span<'_> {
     pub const EMPTY: Self =
-        Self { start: NonNull::dangling(), len: 0, is_writable: true, borrow: PhantomData };
+        Self { start: NonNull::dangling(), len: 0, is_writable: true, is_shared: false, borrow: PhantomData };
 
     /// # Safety
     /// While the span is in use the memory is mapped, and no reference forbids what is done to it.
     #[inline(always)]
     pub unsafe fn from_raw(start: *mut u8, len: usize, is_writable: bool) -> Self {
-        NonNull::new(start).map_or(Self::EMPTY, |start| Self { start, len, is_writable, borrow: PhantomData })
+        NonNull::new(start).map_or(Self::EMPTY, |start| Self {
+            start,
+            len,
+            is_writable,
+            is_shared: true,
+            borrow: PhantomData,
+        })
     }
 
     /// The same memory without its lifetime, to be stored beside whatever keeps it.
@@ -54,7 +63,8 @@ impl Span<'_> {
     /// The result is not used, by the CPU or by a device, once the memory has gone or is borrowed anew.
     #[inline(always)]
     pub unsafe fn detach(self) -> Span<'static> {
-        Span { start: self.start, len: self.len, is_writable: self.is_writable, borrow: PhantomData }
+        let Self { start, len, is_writable, is_shared, .. } = self;
+        Span { start, len, is_writable, is_shared, borrow: PhantomData }
     }
 
     #[inline(always)]
@@ -109,36 +119,33 @@ impl Span<'_> {
     }
 
     /// Copies the span to the start of `to`. Panics if that is too short or read-only.
+    ///
+    /// Of shared memory the compiler sees only volatile accesses, or a call that it cannot look into. So a race
+    /// gives a mix of old and new bytes, as it does for a device.
     #[inline(always)]
     pub fn copy_to<'b>(self, to: impl Into<Span<'b>>) {
-        let to = to.into();
-        assert!(to.is_writable && self.len <= to.len);
-        // SAFETY: both are mapped for that length, and `to` may be written.
-        unsafe { copy(self.as_ptr(), to.as_ptr(), self.len) }
-    }
-}
+        #[derive(Clone, Copy)]
+        #[repr(C, packed)]
+        struct Word(u64);
+        static MEMMOVE: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void =
+            libc::memmove;
 
-/// Copies bytes that others may be changing. The compiler cannot see into either way of doing that, so a
-/// race gives a mix of old and new bytes, as it does for a device. A word or two are spared the call.
-///
-/// # Safety
-/// Both are mapped for `len` bytes, and `to` is writable.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    #[derive(Clone, Copy)]
-    #[repr(C, packed)]
-    struct Word(u64);
-    static MEMMOVE: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void = libc::memmove;
-
-    // SAFETY: the caller's promise. The two words overlap, and lie within the length.
-    unsafe {
-        if (8..=16).contains(&len) {
-            let (head, tail) =
-                (from.cast::<Word>().read_volatile(), from.add(len - 8).cast::<Word>().read_volatile());
-            to.cast::<Word>().write_volatile(head);
-            to.add(len - 8).cast::<Word>().write_volatile(tail);
-        } else {
-            (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
+        let (to, len) = (to.into(), self.len);
+        assert!(to.is_writable && len <= to.len);
+        let (is_shared, from, to) = (self.is_shared || to.is_shared, self.as_ptr(), to.as_ptr());
+        // SAFETY: both are mapped for that length, and `to` may be written. The two words overlap within it.
+        unsafe {
+            if !(8..=16).contains(&len) {
+                cold_path();
+                (&raw const MEMMOVE).read_volatile()(to.cast(), from.cast(), len);
+                return;
+            }
+            // A word or two are spared the call.
+            let [from, to] = [from, to].map(|start| [start, start.add(len - 8)].map(<*mut u8>::cast::<Word>));
+            let words = from.map(|word| if is_shared { word.read_volatile() } else { word.read() });
+            for (to, word) in to.into_iter().zip(words) {
+                if is_shared { to.write_volatile(word) } else { to.write(word) }
+            }
         }
     }
 }

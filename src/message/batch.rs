@@ -81,6 +81,19 @@ impl Cursor {
         &payload[self.offset as usize..][..len.into()]
     }
 
+    /// Steps over up to `most` messages, which it shows. Gives how many, and whether they were the last.
+    #[inline]
+    pub fn take(&mut self, payload: &[u8], most: usize, mut show: impl FnMut(&[u8])) -> (usize, bool) {
+        let (mut cursor, count) = (*self, most.min((self.count - self.next) as usize));
+        for _ in 0..count {
+            let message = cursor.peek(payload);
+            show(message);
+            cursor.advance(message.len());
+        }
+        *self = cursor;
+        (count, self.next == self.count)
+    }
+
     /// Steps over a message of this length, and says whether it was the last.
     #[inline]
     pub fn advance(&mut self, len: usize) -> bool {

@@ -8,17 +8,19 @@
 use crate::error::{Result, ensure};
 
 pub struct Credits {
-    /// The frames that this end has paid for, and how many it may have paid for by now.
-    spent: u64,
-    send_limit: u64,
-    peer_window: u64,
-    /// The same of the peer, by this end's count.
-    received: u64,
-    receive_limit: u64,
+    /// Frames that this end may send now, and at most.
+    available: u32,
+    peer_window: u32,
+    /// All the credits that the peer has given.
+    given: u64,
+    /// All the credits that this end has given, and how many of them no frame has used yet.
+    granted: u64,
+    peer_has: u32,
     /// Credits to return.
     owed: u32,
-    /// The [`threshold`](Self::threshold) of this end's window.
+    /// The [`threshold`](Self::threshold) of this end's window, and how far below it `owed` is.
     due: u32,
+    until_due: u32,
 }
 
 impl Credits {
@@ -27,8 +29,17 @@ impl Credits {
     pub const SPARE_BUFFERS: u32 = 4;
 
     pub fn new(window: u32) -> Self {
-        let (receive_limit, due) = (window.into(), Self::threshold(window));
-        Self { spent: 0, send_limit: 0, peer_window: 0, received: 0, receive_limit, owed: 0, due }
+        let (granted, due) = (window.into(), Self::threshold(window));
+        Self {
+            available: 0,
+            given: 0,
+            peer_window: 0,
+            granted,
+            peer_has: window,
+            owed: 0,
+            due,
+            until_due: due,
+        }
     }
 
     /// How many owed credits make a frame of their own.
@@ -38,49 +49,71 @@ impl Credits {
     }
 
     pub(super) fn open(&mut self, peer_window: u32) {
-        (self.send_limit, self.peer_window) = (peer_window.into(), peer_window.into());
+        (self.available, self.peer_window, self.given) = (peer_window, peer_window, peer_window.into());
     }
 
     #[inline(always)]
-    pub fn available(&self) -> u64 {
-        self.send_limit - self.spent
+    pub fn available(&self) -> u32 {
+        self.available
     }
 
     /// The credits that are sure to be available once the peer has read everything.
-    pub fn assured(&self) -> u64 {
-        self.peer_window + 1 - u64::from(Self::threshold(self.peer_window as u32))
+    pub fn assured(&self) -> u32 {
+        self.peer_window + 1 - Self::threshold(self.peer_window)
     }
 
-    pub(super) fn peer_window(&self) -> u64 {
+    pub(super) fn peer_window(&self) -> u32 {
         self.peer_window
     }
 
     /// The frames that this end has paid for.
     pub fn spent(&self) -> u64 {
-        self.spent
+        self.given - u64::from(self.available)
     }
 
     /// The frames that the peer has paid for.
     pub fn received(&self) -> u64 {
-        self.received
+        self.granted - u64::from(self.peer_has)
     }
 
     #[inline(always)]
     pub(super) fn spend(&mut self) {
-        self.spent += 1;
+        self.available -= 1;
+    }
+
+    /// Whether the peer has a credit to pay for a frame with.
+    #[inline(always)]
+    pub(super) fn expects_frame(&self) -> bool {
+        self.peer_has > 0
+    }
+
+    /// Counts a frame that was expected.
+    #[inline(always)]
+    pub(super) fn count_frame(&mut self) {
+        self.peer_has -= 1;
+    }
+
+    /// Takes the credits that a frame returns. Returns false, with nothing changed, if the peer cannot have had them.
+    #[inline(always)]
+    pub(super) fn try_regain(&mut self, returned: u16) -> bool {
+        let available = self.available + u32::from(returned);
+        if available <= self.peer_window {
+            (self.available, self.given) = (available, self.given + u64::from(returned));
+        }
+        available <= self.peer_window
     }
 
     /// Takes a frame's returned credits, and if it `is_paid` counts it against the window.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take(&mut self, returned: u16, is_paid: bool) -> Result<()> {
-        let (send_limit, received) =
-            (self.send_limit + u64::from(returned), self.received + u64::from(is_paid));
         ensure!(
-            received <= self.receive_limit && send_limit - self.spent <= self.peer_window,
+            (!is_paid || self.expects_frame()) && (returned == 0 || self.try_regain(returned)),
             Protocol,
             "a frame spent or returned credits that it did not have"
         );
-        (self.send_limit, self.received) = (send_limit, received);
+        if is_paid {
+            self.count_frame();
+        }
         Ok(())
     }
 
@@ -88,12 +121,13 @@ impl Credits {
     #[inline]
     pub(super) fn owe(&mut self, buffers: u32) {
         self.owed += buffers;
+        self.until_due = self.due.saturating_sub(self.owed);
     }
 
     /// Whether a frame must go now, if `freed` more buffers were posted.
     #[inline(always)]
     pub fn is_due(&self, freed: u32) -> bool {
-        self.owed + freed >= self.due
+        freed >= self.until_due
     }
 
     /// The credits to return in a frame that is certain to be sent.
@@ -102,7 +136,8 @@ impl Credits {
         if self.owed == 0 {
             return 0;
         }
-        self.receive_limit += u64::from(self.owed);
+        (self.granted, self.peer_has) = (self.granted + u64::from(self.owed), self.peer_has + self.owed);
+        self.until_due = self.due;
         std::mem::take(&mut self.owed) as u16
     }
 }

@@ -54,6 +54,18 @@ impl Header {
         (self.kind as u64 | u64::from(self.credits) << 4 | self.value << 20).to_le_bytes()
     }
 
+    /// The header of a frame that holds one whole message and returns no credits.
+    #[inline(always)]
+    pub fn of_whole(len: usize) -> [u8; Self::LEN] {
+        Self { kind: Kind::Message, credits: 0, value: len as u64 }.to_bytes()
+    }
+
+    /// The credits that such a header returns, if they are all that it differs in.
+    #[inline(always)]
+    pub fn credits_of_whole(header: [u8; Self::LEN], len: usize) -> Option<u16> {
+        (u64::from_le_bytes(header) ^ u64::from_le_bytes(Self::of_whole(len))).rotate_right(4).try_into().ok()
+    }
+
     /// A frame's header and its payload.
     #[inline(always)]
     pub fn split(frame: &[u8]) -> Result<(Self, &[u8])> {

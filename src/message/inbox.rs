@@ -31,6 +31,9 @@ enum Shape {
 #[derive(Default)]
 pub struct Reader {
     has_turn: bool,
+    /// Parts of its message that it owns and has yet to copy, each with its offset.
+    #[expect(clippy::box_collection, reason = "every receive has a reader, and few have any")]
+    uncopied: Option<Box<Vec<(usize, Received)>>>,
 }
 
 impl Reader {
@@ -38,6 +41,20 @@ impl Reader {
     #[inline]
     pub fn has_turn(&self) -> bool {
         self.has_turn
+    }
+
+    /// Completes the message that [`Inbox::read`] has returned. It may be gigabytes, and needs no lock.
+    #[inline(always)]
+    pub fn finish(self, buffer: &mut [u8]) {
+        #[cold]
+        fn copy(parts: Vec<(usize, Received)>, buffer: &mut [u8]) {
+            for (offset, bytes) in parts {
+                buffer[offset..][..bytes.len()].copy_from_slice(&bytes);
+            }
+        }
+        if let Some(parts) = self.uncopied {
+            copy(*parts, buffer);
+        }
     }
 }
 
@@ -96,13 +113,13 @@ impl Inbox {
     /// Whether nothing is here, and nothing is half read.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.pieces.is_empty() && !self.has_reader
+        (self.pieces.len() | usize::from(self.has_reader)) == 0
     }
 
-    /// Whether a whole message of `len` bytes that arrives now may go straight to a reader.
+    /// Whether a framed message may be this long.
     #[inline(always)]
-    pub(super) fn lets_pass(&self, len: u64) -> bool {
-        self.is_empty() && len <= self.max_message
+    pub(super) fn takes(&self, len: u64) -> bool {
+        len <= self.max_message
     }
 
     /// Whether a whole message is waiting.
@@ -153,7 +170,7 @@ impl Inbox {
         let (shape, expected) = match header.kind {
             Kind::Batch => return Cursor::new(payload, header.value, self.max_message).map(Shape::Batch),
             Kind::More if self.missing > 0 => (Shape::More, self.missing),
-            Kind::Message if header.value <= self.max_message => {
+            Kind::Message if self.takes(header.value) => {
                 (Shape::Start(header.value as usize), header.value as usize)
             }
             Kind::Message => bail!(Protocol, "a message is above the limit that was announced"),
@@ -221,7 +238,7 @@ impl Inbox {
     }
 
     /// The length of the next message, once it is whole.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<usize> {
         self.reader_is_awaited |= self.has_reader;
         let front = self.pieces.front().filter(|_| self.settled > 0 && !self.has_reader)?;
@@ -234,6 +251,7 @@ impl Inbox {
 
     /// Copies out the next message and returns its length, or `None` if it is not all here yet.
     /// A reader that `can_wait` takes the pieces as they come, and must then go on with one buffer.
+    /// What had left the receive buffers is copied by [`Reader::finish`].
     #[inline(always)]
     pub fn read(&mut self, buffer: &mut [u8], reader: &mut Reader, can_wait: bool) -> Result<Option<usize>> {
         let Some(front) = self.pieces.front() else { return Ok(None) };
@@ -282,19 +300,27 @@ impl Inbox {
             }
             (self.reading, self.has_reader, reader.has_turn) = (Some((len, 0)), true, true);
         }
+        // A message that is whole is never taken back, so parts of it can be left for later.
+        let is_whole = self.has_message();
         while let Some((len, filled)) = self.reading
             && let Some(piece) = self.pop()
         {
             let end = filled + piece.bytes.len();
-            buffer[filled..end].copy_from_slice(&piece.bytes);
-            self.free(piece);
+            if is_whole && !piece.charged {
+                self.uncount(&piece);
+                reader.uncopied.get_or_insert_default().push((filled, piece.bytes));
+            } else {
+                buffer[filled..end].copy_from_slice(&piece.bytes);
+                self.free(piece);
+            }
             if end == len {
                 (self.reading, self.has_reader, reader.has_turn) = (None, false, false);
                 return Ok(Some(len));
             }
             self.reading = Some((len, end));
             // The sender can go on while the rest is copied, if it gets its credits now.
-            if can_wait && self.freed_credits >= Credits::threshold(self.window) {
+            if can_wait && reader.uncopied.is_none() && self.freed_credits >= Credits::threshold(self.window)
+            {
                 break;
             }
         }
@@ -337,18 +363,23 @@ impl Inbox {
         let mut count = 0;
         while count < limit && self.lent.len() < most_pieces {
             let Some(len) = self.peek() else { break };
-            let Some(message) = self.pieces[0].whole_message() else {
-                if count > 0 {
-                    break;
+            let Piece { bytes, shape, .. } = &mut self.pieces[0];
+            let (taken, is_used_up) = match shape {
+                Shape::Batch(cursor) => cursor.take(bytes, limit - count, &mut take),
+                _ if len == bytes.len() => {
+                    take(bytes);
+                    (1, true)
                 }
-                self.join(len)?;
-                continue;
+                _ if count > 0 => break,
+                _ => {
+                    self.join(len)?;
+                    continue;
+                }
             };
-            take(message);
-            count += 1;
-            let finished = self.advance(len);
-            self.front_is_lent = finished.is_none();
-            self.lent.extend(finished);
+            (count, self.front_is_lent) = (count + taken, !is_used_up);
+            if is_used_up && let Some(piece) = self.pop() {
+                self.lent.push(piece);
+            }
         }
         Ok(count)
     }
@@ -441,15 +472,20 @@ impl Inbox {
 
     #[inline(always)]
     fn free(&mut self, piece: Piece) {
+        self.uncount(&piece);
+        if let Some(slot) = piece.bytes.into_slot() {
+            self.freed_slots.push(slot);
+        }
+    }
+
+    #[inline(always)]
+    fn uncount(&mut self, piece: &Piece) {
         if piece.charged {
             self.charged -= 1;
             self.freed_credits += 1;
         } else {
             self.backlog -= piece.cost();
             shrink_drained(&mut self.pieces);
-        }
-        if let Some(slot) = piece.bytes.into_slot() {
-            self.freed_slots.push(slot);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The receiver's half of the protocol: what each arrival means.
 
+use std::hint::cold_path;
+
 use super::{Credits, Greeting, Header, Inbox, Kind};
 use crate::error::{Result, bail};
 use crate::memory::{DomainId, Received, Span};
@@ -14,6 +16,8 @@ enum Expects {
     Frames,
     /// The plain wire's messages, from first to last.
     Messages,
+    /// Frames that can hold more than the largest message, so each length must be checked.
+    ShortFrames,
     Hello,
     /// After a close, a violation or the connection's end.
     Nothing,
@@ -21,8 +25,6 @@ enum Expects {
 
 /// What is to become of an arrival's buffer.
 pub enum Accepted {
-    /// A message of this length has gone to the waiting reader. The buffer is free.
-    Delivered(usize),
     /// It goes to [`Receiver::keep`].
     Data(Header),
     /// The frame cost no credit, so its buffer must be posted before a credit that it brought is spent.
@@ -38,9 +40,8 @@ pub enum Control {
 
 impl Receiver {
     pub fn new(is_framed: bool, window: u32, max_message: u64) -> Self {
-        let (expects, limit) =
-            if is_framed { (Expects::Hello, max_message) } else { (Expects::Messages, u64::MAX) };
-        Self { expects, inbox: Inbox::new(window, limit) }
+        let expects = if is_framed { Expects::Hello } else { Expects::Messages };
+        Self { expects, inbox: Inbox::new(window, max_message) }
     }
 
     #[inline]
@@ -48,9 +49,9 @@ impl Receiver {
         self.expects != Expects::Messages
     }
 
-    /// Begins to take frames, after the peer's hello.
-    pub fn open(&mut self) {
-        self.expects = Expects::Frames;
+    /// Begins to take frames of up to `payload` bytes, after the peer's hello.
+    pub fn open(&mut self, payload: u32) {
+        self.expects = if self.inbox.takes(payload.into()) { Expects::Frames } else { Expects::ShortFrames };
     }
 
     /// Takes no more frames. The messages that are whole can still be read.
@@ -61,36 +62,65 @@ impl Receiver {
         self.inbox.drop_unfinished();
     }
 
-    /// Checks an arrival and counts it. A whole message that is next in line goes straight to `reader`.
+    /// Hands an arrival to a `reader` that has found the inbox empty, if it is one whole message that fits.
+    /// That frees its buffer. It may return credits, unless those `are_awaited`. Anything
+    /// else is left as it is, for [`accept`](Self::accept).
     #[inline(always)]
-    pub fn accept(
+    pub fn deliver(
         &mut self,
         bytes: &[u8],
         credits: &mut Credits,
-        reader: Option<&mut [u8]>,
-    ) -> Result<Accepted> {
-        let (header, payload) = if self.expects == Expects::Frames {
-            let (header, payload) = Header::split(bytes)?;
-            if !matches!(header.kind, Kind::Message | Kind::More | Kind::Batch) {
-                return self.accept_control(header, credits).map(Accepted::Control);
+        are_awaited: bool,
+        reader: &mut [u8],
+    ) -> Option<usize> {
+        debug_assert!(self.inbox.is_empty());
+        let (header, message) = match self.expects {
+            Expects::Frames => bytes.split_first_chunk()?,
+            Expects::Messages if bytes.len() <= reader.len() => return Some(self.hand_over(bytes, reader)),
+            _ => {
+                cold_path();
+                return None;
             }
-            credits.take(header.credits, true)?;
-            (header, payload)
-        } else if self.expects == Expects::Messages {
-            (Header { kind: Kind::Message, credits: 0, value: bytes.len() as u64 }, bytes)
-        } else {
-            return self.accept_hello(bytes).map(Accepted::Control);
         };
-        let is_whole = header.kind == Kind::Message && header.value == payload.len() as u64;
-        match reader {
-            Some(buffer)
-                if is_whole && payload.len() <= buffer.len() && self.inbox.lets_pass(header.value) =>
-            {
-                Span::from(payload).copy_to(buffer);
-                self.inbox.freed_credits += 1;
-                Ok(Accepted::Delivered(payload.len()))
+        if message.len() > reader.len() {
+            cold_path();
+            return None;
+        }
+        if !credits.expects_frame() {
+            cold_path();
+            return None;
+        }
+        if *header != Header::of_whole(message.len()) {
+            cold_path();
+            let returned = Header::credits_of_whole(*header, message.len())?;
+            (!are_awaited && credits.try_regain(returned)).then_some(())?;
+        }
+        credits.count_frame();
+        Some(self.hand_over(message, reader))
+    }
+
+    #[inline(always)]
+    fn hand_over(&mut self, message: &[u8], reader: &mut [u8]) -> usize {
+        self.inbox.freed_credits += 1;
+        Span::from(message).copy_to(reader);
+        message.len()
+    }
+
+    /// Checks an arrival and counts it.
+    #[inline(always)]
+    pub fn accept(&mut self, bytes: &[u8], credits: &mut Credits) -> Result<Accepted> {
+        match self.expects {
+            Expects::Frames | Expects::ShortFrames => match Header::split(bytes)?.0 {
+                header @ Header { kind: Kind::Message | Kind::More | Kind::Batch, .. } => {
+                    credits.take(header.credits, true).map(|()| Accepted::Data(header))
+                }
+                header => self.accept_control(header, credits).map(Accepted::Control),
+            },
+            Expects::Messages => {
+                Ok(Accepted::Data(Header { kind: Kind::Message, credits: 0, value: bytes.len() as u64 }))
             }
-            _ => Ok(Accepted::Data(header)),
+            Expects::Hello => Self::accept_hello(bytes).map(|hello| Accepted::Control(Some(hello))),
+            Expects::Nothing => Ok(Accepted::Control(None)),
         }
     }
 
@@ -127,11 +157,7 @@ impl Receiver {
     }
 
     #[cold]
-    fn accept_hello(&self, frame: &[u8]) -> Result<Option<Control>> {
-        if self.expects != Expects::Hello {
-            return Ok(None);
-        }
-        let greeting = Greeting::parse(frame)?;
-        Ok(Some(Control::Hello(greeting, DomainId(Header::split(frame)?.0.value))))
+    fn accept_hello(frame: &[u8]) -> Result<Control> {
+        Ok(Control::Hello(Greeting::parse(frame)?, DomainId(Header::split(frame)?.0.value)))
     }
 }

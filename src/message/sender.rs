@@ -9,8 +9,7 @@ pub type Prefix = Option<[u8; Header::LEN]>;
 
 pub struct Sender {
     pub credits: Credits,
-    /// The length of a [`Prefix`].
-    prefix_len: usize,
+    is_framed: bool,
     /// The largest payload of a frame, the largest message, and the smaller of the two.
     frame: usize,
     max_message: usize,
@@ -23,9 +22,14 @@ pub struct Sender {
 impl Sender {
     /// A framed one has no credits until it is opened.
     pub fn new(is_framed: bool, window: u32, frame: usize) -> Self {
+        let mut credits = Credits::new(window);
+        if !is_framed {
+            // It never spends any, and leaves a full receiver to RNR retries.
+            credits.open(*Greeting::WINDOWS.end());
+        }
         Self {
-            credits: Credits::new(window),
-            prefix_len: if is_framed { Header::LEN } else { 0 },
+            credits,
+            is_framed,
             frame,
             max_message: frame,
             max_whole: frame,
@@ -45,7 +49,7 @@ impl Sender {
 
     #[inline(always)]
     pub fn is_framed(&self) -> bool {
-        self.prefix_len != 0
+        self.is_framed
     }
 
     #[inline(always)]
@@ -83,10 +87,9 @@ impl Sender {
         }
     }
 
-    /// The plain wire has none, and leaves a full receiver to RNR retries.
     #[inline(always)]
     pub fn has_credits(&self, frames: usize) -> bool {
-        !self.is_framed() || self.credits.available() >= frames as u64
+        self.credits.available() as usize >= frames
     }
 
     /// The payload of a message's next frame, once `sent` bytes have gone.
@@ -148,7 +151,7 @@ impl Sender {
     /// More than a window of them has left the receiver's buffers for its memory, and an abort frees
     /// that sooner. The receiver has then also read any earlier abort, so one spare buffer is enough.
     pub fn give_up(&mut self, sent: usize) {
-        if self.peer_takes_aborts && (sent / self.frame) as u64 > self.credits.peer_window() {
+        if self.peer_takes_aborts && sent / self.frame > self.credits.peer_window() as usize {
             self.given_up_at = Some(self.credits.spent());
         }
     }

@@ -54,7 +54,7 @@ impl End {
             (Sender::new(true, window, FRAME), Receiver::new(true, window, u64::MAX));
         sender
             .open(Greeting { window: peer_window, frame: FRAME as u32, max_message: u64::MAX }, DomainId(1));
-        receiver.open();
+        receiver.open(FRAME as u32);
         Self {
             sender,
             receiver,
@@ -105,9 +105,14 @@ impl End {
     /// Takes the next frame, for a reader if one `waits` for it.
     fn poll(&mut self, waits: bool) {
         let Some(frame) = self.arrived.pop_front() else { return };
-        let reader = waits.then_some(&mut self.buffer[..]);
-        match self.receiver.accept(&frame, &mut self.sender.credits, reader).unwrap() {
-            Accepted::Delivered(len) => self.received.push(self.buffer[..len].to_vec()),
+        let (receiver, credits) = (&mut self.receiver, &mut self.sender.credits);
+        if waits
+            && receiver.inbox.is_empty()
+            && let Some(len) = receiver.deliver(&frame, credits, false, &mut self.buffer)
+        {
+            return self.received.push(self.buffer[..len].to_vec());
+        }
+        match receiver.accept(&frame, credits).unwrap() {
             Accepted::Data(header) => self.receiver.keep(header, frame.into(), true).unwrap(),
             Accepted::Control(_) => self.posted += 1,
         }
@@ -123,7 +128,10 @@ impl End {
             Step::PollToRead => self.poll(true),
             Step::Read => {
                 let len = inbox.read(&mut self.buffer, &mut self.reader, true).unwrap();
-                self.received.extend(len.map(|len| self.buffer[..len].to_vec()));
+                if let Some(len) = len {
+                    std::mem::take(&mut self.reader).finish(&mut self.buffer);
+                    self.received.push(self.buffer[..len].to_vec());
+                }
                 inbox.collect(&self.sender.credits).unwrap();
             }
             Step::GiveUpReading if self.reader.has_turn() => {

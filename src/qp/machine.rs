@@ -163,6 +163,8 @@ impl Machine {
                     format!("{cause}; {port} has no route to the peer's GID, or the peer did not answer");
                 cause.reworded(ErrorKind::Unreachable, message)
             }
+            // A limit of the process's says nothing of the path.
+            (_, ErrorKind::NoMemory, _) => cause,
             (QpState::Rtr, _, Some(path)) => cause.reworded(
                 cause.kind(),
                 format!(

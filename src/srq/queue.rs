@@ -38,6 +38,8 @@ struct State {
     completions: Completions,
     /// Buffers in mailboxes and inboxes.
     lent: u32,
+    /// Free buffers that wait to be posted.
+    listed: u32,
     promised: u32,
     mailboxes: FxHashMap<u32, Mailbox>,
     retired: VecDeque<Retired>,
@@ -75,6 +77,7 @@ impl SharedQueue {
             slots,
             completions,
             lent: 0,
+            listed: 0,
             promised: 0,
             mailboxes,
             retired,
@@ -177,14 +180,17 @@ impl SharedQueue {
             (None, _) => {}
         }
         slots.recycle(filled);
+        state.listed += 1;
     }
 
     /// Posts the free buffers once they make a batch. Until then, most of the queue is posted.
     #[inline]
     fn repost(&self, state: &mut State) {
-        if state.slots.listed() > self.batch()
-            && let Err(cause) = state.slots.post(|chain| self.srq.post(chain))
-        {
+        if state.listed <= self.batch() {
+            return;
+        }
+        state.listed = 0;
+        if let Err(cause) = state.slots.post(|chain| self.srq.post(chain)) {
             state.fail(Error::from(cause).during("posting the shared receive buffers"));
         }
     }
@@ -306,7 +312,7 @@ impl Attachment {
     pub fn give_back(&self, slots: impl Iterator<Item = Slot>, backlog: usize) {
         let state = &mut *self.queue.state.lock();
         for slot in slots {
-            state.lent -= 1;
+            (state.lent, state.listed) = (state.lent - 1, state.listed + 1);
             state.slots.give_back(slot);
         }
         if let Some(mailbox) =

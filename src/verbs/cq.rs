@@ -1,6 +1,7 @@
 //! Completion queues, and the channel that they share.
 
 use std::ffi::{CStr, c_int};
+use std::hint::cold_path;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::{fmt, io, ptr};
@@ -55,10 +56,12 @@ impl Drop for CompletionChannel {
     }
 }
 
+type PollCq = unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int;
+
 /// A completion queue.
 pub struct Cq {
     pub(super) raw: Raw<ibv_cq>,
-    poll: unsafe extern "C" fn(*mut ibv_cq, c_int, *mut ibv_wc) -> c_int,
+    poll: PollCq,
     channel: Arc<CompletionChannel>,
 }
 
@@ -103,9 +106,13 @@ impl Drop for Cq {
 /// Reads a completion queue, one completion at a time and a batch for each `ibv_poll_cq`.
 pub struct Completions {
     pub cq: Arc<Cq>,
+    /// The queue's own, one load nearer.
+    raw: Raw<ibv_cq>,
+    poll: PollCq,
     entries: [ibv_wc; Self::BATCH],
-    next: usize,
-    len: usize,
+    /// How many the last poll gave, and how many of those are not taken.
+    len: u32,
+    left: u32,
     is_broken: bool,
 }
 
@@ -113,37 +120,63 @@ impl Completions {
     const BATCH: usize = 16;
 
     pub fn new(cq: Arc<Cq>) -> Self {
-        Self { cq, entries: std::array::from_fn(|_| ibv_wc::blank()), next: 0, len: 0, is_broken: false }
+        let entries = std::array::from_fn(|_| ibv_wc::blank());
+        Self { raw: Raw(cq.raw.0), poll: cq.poll, cq, entries, len: 0, left: 0, is_broken: false }
     }
 
-    /// Takes the next completion, and polls if the last batch is used up.
+    /// The next completion, which stays until it is taken. It polls if the last batch is used up.
     #[inline(always)]
-    pub fn next(&mut self) -> Option<Completion> {
-        let mut index = self.next;
-        if index == self.len {
+    pub fn peek(&mut self) -> Option<Upcoming<'_>> {
+        let entry = if self.left > 0 {
+            cold_path();
+            self.entries.as_ptr().wrapping_add(self.taken())
+        } else {
             // SAFETY: a live queue, and room for that many entries.
             let count =
-                unsafe { (self.cq.poll)(self.cq.raw.ptr(), Self::BATCH as c_int, self.entries.as_mut_ptr()) };
-            if count <= 0 {
-                let has_broken = count < 0 && !std::mem::replace(&mut self.is_broken, true);
-                return has_broken.then_some(Completion::QueueBroken);
+                unsafe { (self.poll)(self.raw.ptr(), Self::BATCH as c_int, self.entries.as_mut_ptr()) };
+            if count > 0 {
+                (self.len, self.left) = (count as u32, count as u32);
+            } else if count == 0 || !self.report_failure() {
+                return None;
             }
-            (index, self.len) = (0, count as usize);
+            self.entries.as_ptr()
+        };
+        Some(Upcoming { entry, left: &mut self.left })
+    }
+
+    #[inline(always)]
+    fn taken(&self) -> usize {
+        (self.len - self.left) as usize
+    }
+
+    /// Puts the first failure of a poll where a completion would be.
+    #[cold]
+    #[inline(never)]
+    fn report_failure(&mut self) -> bool {
+        if std::mem::replace(&mut self.is_broken, true) {
+            return false;
         }
-        self.next = index + 1;
-        Some(Completion::of(&self.entries[index % Self::BATCH]))
+        (self.len, self.left) = (1, 1);
+        (self.entries[0].wr_id, self.entries[0].status) =
+            (Completion::BROKEN, ibv_wc_status::IBV_WC_GENERAL_ERR);
+        true
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Completion> {
+        self.peek().map(Upcoming::take)
     }
 
     /// Whether all of the last poll is taken, and that poll had emptied the queue.
     #[inline(always)]
     pub fn is_drained(&self) -> bool {
-        self.next == self.len && self.len < Self::BATCH
+        self.left == 0 && self.len < Self::BATCH as u32
     }
 
     /// The queue pair of the completion that was taken last.
     #[inline]
     pub fn qp_number(&self) -> u32 {
-        self.entries[self.next.wrapping_sub(1) % Self::BATCH].qp_num
+        self.entries[self.taken().wrapping_sub(1) % Self::BATCH].qp_num
     }
 
     /// Drops all that is in the queue.
@@ -185,24 +218,77 @@ impl Filled {
 }
 
 impl Completion {
+    const BROKEN: u64 = u64::MAX;
+}
+
+/// A completion that has not been taken, and those after it in its batch.
+pub struct Upcoming<'a> {
+    /// The first of `left` entries, of which there is at least one.
+    entry: *const ibv_wc,
+    left: &'a mut u32,
+}
+
+impl Upcoming<'_> {
     #[inline(always)]
-    fn of(entry: &ibv_wc) -> Self {
-        use ibv_wc_opcode::IBV_WC_RECV;
-        let (id, filled) = (entry.wr_id, || Filled { buffer: entry.wr_id as u32, len: entry.byte_len });
-        // Only a completion with success has an opcode.
-        match (entry.status, entry.opcode) {
-            (ibv_wc_status::IBV_WC_SUCCESS, IBV_WC_RECV) => Self::Received(filled()),
-            (ibv_wc_status::IBV_WC_SUCCESS, ..IBV_WC_RECV) => Self::Acked(id),
-            (ibv_wc_status::IBV_WC_SUCCESS, _) => {
+    fn entry(&self) -> &ibv_wc {
+        // SAFETY: within the batch of the `Completions` that `left` borrows.
+        unsafe { &*self.entry }
+    }
+
+    /// Only a completion with success has an opcode.
+    #[inline(always)]
+    fn opcode(&self) -> Option<ibv_wc_opcode::Type> {
+        (self.entry().status == ibv_wc_status::IBV_WC_SUCCESS).then_some(self.entry().opcode)
+    }
+
+    #[inline(always)]
+    fn filled(&self) -> Filled {
+        Filled { buffer: self.entry().wr_id as u32, len: self.entry().byte_len }
+    }
+
+    /// The WQE's id, if it is [`Completion::Acked`].
+    #[inline(always)]
+    pub fn ack(&self) -> Option<u64> {
+        matches!(self.opcode(), Some(..ibv_wc_opcode::IBV_WC_RECV)).then_some(self.entry().wr_id)
+    }
+
+    /// Takes it, and gives the next in the batch.
+    #[inline(always)]
+    pub fn skip(self) -> Option<Self> {
+        *self.left -= 1;
+        (*self.left > 0).then_some(Self { entry: self.entry.wrapping_add(1), left: self.left })
+    }
+
+    #[inline(always)]
+    pub fn is_message(&self) -> bool {
+        self.opcode() == Some(ibv_wc_opcode::IBV_WC_RECV)
+    }
+
+    /// Takes it if it is [`Completion::Received`], and `read` does not hand it back.
+    #[inline(always)]
+    pub fn take_message<T>(self, read: impl FnOnce(Filled) -> Result<T, Filled>) -> Option<T> {
+        let value = read(self.is_message().then(|| self.filled())?).ok()?;
+        self.skip();
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn take(self) -> Completion {
+        let (id, status) = (self.entry().wr_id, Status(self.entry().status));
+        let completion = match self.opcode() {
+            Some(..ibv_wc_opcode::IBV_WC_RECV) => Completion::Acked(id),
+            Some(ibv_wc_opcode::IBV_WC_RECV) => Completion::Received(self.filled()),
+            Some(_) => {
                 // SAFETY: both views of the union are a plain number.
-                Self::Notified(
-                    filled(),
-                    u32::from_be(unsafe { entry.imm_data_invalidated_rkey_union.imm_data }),
-                )
+                let immediate = unsafe { self.entry().imm_data_invalidated_rkey_union.imm_data };
+                Completion::Notified(self.filled(), u32::from_be(immediate))
             }
-            (status, _) if id & RecvChain::RECEIVE == 0 => Self::SendFailed(id, Status(status)),
-            (status, _) => Self::ReceiveFailed(filled(), Status(status)),
-        }
+            None if id == Completion::BROKEN => Completion::QueueBroken,
+            None if id & RecvChain::RECEIVE == 0 => Completion::SendFailed(id, status),
+            None => Completion::ReceiveFailed(self.filled(), status),
+        };
+        self.skip();
+        completion
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use rdma_sys::*;
@@ -66,8 +67,8 @@ impl SendList {
     /// A header and a payload.
     pub const GATHER: usize = 2;
     pub const CAPACITY: usize = 16;
-    /// The bytes that each entry has for inline data.
-    pub const SCRATCH: usize = 264;
+    /// The bytes that each entry has for inline data: a header and a small message.
+    pub const SCRATCH: usize = 8 + u8::MAX as usize;
 
     /// `remote_srq` is where an XRC sender's requests go; other queue pairs ignore it.
     pub fn new(remote_srq: u32) -> Self {
@@ -126,6 +127,10 @@ impl SendList {
             // SAFETY: an entry of the array, which starts with its request.
             unsafe { (*self.entry(index - 1)).request.next = next.cast() }
         };
+        if len == 1 {
+            return status(post(self.entry(0).cast(), MaybeUninit::uninit().as_mut_ptr()))
+                .map_err(|cause| (cause, 1));
+        }
         (1..len).for_each(|index| link(index, self.entry(index)));
         let mut bad = ptr::null_mut();
         let code = post(self.entry(0).cast(), &mut bad);
@@ -188,7 +193,7 @@ impl Operation {
     }
 }
 
-#[repr(C)]
+#[repr(C, align(64))]
 struct RecvEntry {
     request: ibv_recv_wr,
     buffer: ibv_sge,
@@ -198,7 +203,6 @@ struct RecvEntry {
 pub struct RecvChain {
     entries: Linked<RecvEntry>,
     first: *mut ibv_recv_wr,
-    len: u32,
 }
 
 // SAFETY: `first` points into the array that the chain owns.
@@ -223,33 +227,23 @@ impl RecvChain {
                 };
             }
         }
-        Self { entries, first: ptr::null_mut(), len: 0 }
-    }
-
-    #[inline]
-    pub fn len(&self) -> u32 {
-        self.len
+        Self { entries, first: ptr::null_mut() }
     }
 
     /// The memory of a buffer.
     #[inline(always)]
-    pub fn buffer(&self, buffer: u32) -> ibv_sge {
+    pub fn memory(&self, buffer: u32) -> ibv_sge {
         // SAFETY: an entry of the array.
         unsafe { (*self.entries.at(buffer as usize)).buffer }
     }
 
-    /// Lists a buffer that is neither posted nor listed.
     #[inline(always)]
-    pub fn push(&mut self, buffer: u32) {
-        let request = self.entries.at(buffer as usize).cast::<ibv_recv_wr>();
-        // SAFETY: an entry of the array, which starts with its request.
-        unsafe { (*request).next = self.first };
-        self.first = request;
-        self.len += 1;
+    pub fn entry(&mut self, buffer: u32) -> RecvWqe<'_> {
+        RecvWqe { entry: self.entries.at(buffer as usize), chain: self }
     }
 
     pub fn clear(&mut self) {
-        (self.first, self.len) = (ptr::null_mut(), 0);
+        self.first = ptr::null_mut();
     }
 
     pub(super) fn submit(
@@ -259,7 +253,28 @@ impl RecvChain {
         if self.first.is_null() {
             return Ok(());
         }
-        self.len = 0;
         status(post(std::mem::take(&mut self.first), &mut ptr::null_mut()))
+    }
+}
+
+/// The request for one buffer.
+pub struct RecvWqe<'a> {
+    chain: &'a mut RecvChain,
+    entry: *mut RecvEntry,
+}
+
+impl RecvWqe<'_> {
+    #[inline(always)]
+    pub fn memory(&self) -> ibv_sge {
+        // SAFETY: an entry of the chain's array.
+        unsafe { (*self.entry).buffer }
+    }
+
+    /// Lists a buffer that is neither posted nor listed.
+    #[inline(always)]
+    pub fn list(self) {
+        // SAFETY: an entry of the chain's array, which starts with its request.
+        unsafe { (*self.entry).request.next = self.chain.first };
+        self.chain.first = self.entry.cast();
     }
 }

@@ -107,7 +107,8 @@ impl Signal {
         drop(observer);
     }
 
-    fn wake_waiters(&self) {
+    /// It takes no lock, so it is safe in a signal handler.
+    pub fn wake_waiters(&self) {
         self.epoch.fetch_add(1, SeqCst);
         self.hub.wake(&self.futex);
     }

@@ -167,6 +167,7 @@ void take_tour(side *self) {
             ;
     } else {
         CHECK_EQ(TRY(rdk_peek(conn, PATIENCE)), RDK_ECLOSED);
+        CALL_VOID(rdk_shutdown_recv(conn));
         CALL_VOID(rdk_shutdown(conn));
     }
     TRY(rdk_close(conn));

@@ -8,6 +8,8 @@ mod cancel;
 #[path = "../../src/error.rs"]
 mod error;
 mod sys;
+#[path = "../../src/thin.rs"]
+mod thin;
 
 #[path = "../../src/wait"]
 mod wait {

@@ -30,14 +30,16 @@ use model::{fence, sys};
 use seat::{Seat, Seats, VACANT};
 
 /// A mutual exclusion lock, biased to the thread that uses it most.
+#[repr(C)]
 pub struct Mutex<T> {
+    /// First, so that one register holds its address and the lock's.
+    value: UnsafeCell<T>,
     /// The seat of the thread that has the bias or may still be inside by it. Otherwise `VACANT`, which spares
     /// the quick case a check for null. Written only under `shared`.
     bias: sys::AtomicPtr<Seat>,
     shared: sys::Mutex<History>,
     /// Threads that are blocked on `shared`. It is not fair, so one that spins on `try_lock` would starve them.
     waiters: sys::AtomicUsize,
-    value: UnsafeCell<T>,
 }
 
 struct History {

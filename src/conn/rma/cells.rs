@@ -12,13 +12,14 @@ use crate::verbs::{Operation, Pd};
 pub struct Cells {
     /// Registered at the first need, so that a connection that only sends pins none.
     memory: Option<Registered>,
-    len: usize,
+    /// One less than their number, which is a power of two.
+    last: usize,
     pd: Arc<Pd>,
 }
 
 impl Cells {
     pub fn new(pd: &Arc<Pd>, send_depth: u32) -> Self {
-        Self { memory: None, len: send_depth.next_power_of_two() as usize * CELL, pd: pd.clone() }
+        Self { memory: None, last: send_depth.next_power_of_two() as usize - 1, pd: pd.clone() }
     }
 
     /// Makes sure that a small operation can be added, while a failure costs only its call.
@@ -29,25 +30,25 @@ impl Cells {
 
     #[cold]
     fn register(&mut self) -> Result<()> {
-        self.memory = Some(Registered::allocate(&self.pd, self.len)?);
+        self.memory = Some(Registered::allocate(&self.pd, (self.last + 1) * CELL)?);
         Ok(())
     }
 
-    /// The part of a WQE's cell that its result takes, and the key.
+    /// The start of a WQE's cell, the length of its result, and the key.
     #[inline(always)]
-    fn of(&self, wqe: u64, operation: Operation, local: Span<'_>) -> (Span<'_>, u32) {
+    fn of(&self, wqe: u64, operation: Operation, local: Span<'_>) -> (*mut u8, usize, u32) {
         let memory = self.memory.as_ref().expect("the operation was prepared");
-        let len = if operation.is_atomic() { WORD } else { local.len() };
-        (memory.span().part((wqe as usize).wrapping_mul(CELL) & (self.len - 1), len), memory.mr.lkey)
+        let len = if operation.is_atomic() { WORD } else { local.len().min(CELL) };
+        (memory.span().as_ptr().wrapping_add((wqe as usize & self.last) * CELL), len, memory.mr.lkey)
     }
 
     /// Adds a small operation that the queue admits.
     #[inline(always)]
     pub fn push<'a>(&self, wqes: &mut Wqes<'_, 'a>, operation: Operation, local: Span<'a>) -> Result<()> {
         if operation.fetches() {
-            let (cell, lkey) = self.of(wqes.sq().posted(), operation, local);
-            // SAFETY: the cell is read only after the completion, and its registration ends before it is freed.
-            unsafe { wqes.push_direct(operation, cell, lkey) }?;
+            let (cell, len, lkey) = self.of(wqes.sq().posted(), operation, local);
+            // SAFETY: within a cell, which is read only after the completion, and deregistered before it is freed.
+            unsafe { wqes.push_direct(operation, Span::from_raw(cell, len, true), lkey) }?;
         } else {
             wqes.push_copy(Space::Inline, operation, None, local)?;
         }
@@ -58,13 +59,14 @@ impl Cells {
     /// Finishes the small operation that has succeeded as WQE `wqe`. Gives an atomic's old number, or the length.
     #[inline(always)]
     pub fn take(&self, wqe: u64, operation: Operation, local: Span<'_>) -> u64 {
-        if operation.is_atomic() {
-            let mut old = [0; WORD];
-            self.of(wqe, operation, local).0.copy_to(&mut old[..]);
-            return u64::from_ne_bytes(old);
-        }
         if operation.fetches() {
-            self.of(wqe, operation, local).0.copy_to(local);
+            let (cell, len, _) = self.of(wqe, operation, local);
+            // SAFETY: within a cell, which the device has let go of.
+            let result = unsafe { std::slice::from_raw_parts(cell, len) };
+            match result.first_chunk() {
+                Some(old) if operation.is_atomic() => return u64::from_ne_bytes(*old),
+                _ => Span::from(result).copy_to(local),
+            }
         }
         local.len() as u64
     }

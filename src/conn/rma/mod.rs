@@ -168,16 +168,18 @@ impl Rma {
         true
     }
 
-    /// Queues tagged work from the start of `ops` as far as there is room, and returns how much,
+    /// Queues tagged work from `next` as far as there is room, and returns how much,
     /// or `None` if there is no room. A bad operation is an error only if it is the first.
     #[inline(always)]
     pub fn queue_posted(
         &mut self,
-        ops: impl Iterator<Item = Result<(u64, Op)>>,
+        next: &mut impl FnMut() -> Option<Result<(u64, Op)>>,
         sender: &Sender,
     ) -> Result<Option<usize>> {
         let room = self.room;
-        for op in ops.take(room) {
+        while self.room > 0
+            && let Some(op) = next()
+        {
             match op.and_then(|(tag, op)| self.queue_op(tag, op, sender)) {
                 Ok(()) => self.room -= 1,
                 Err(cause) if self.room == room => return Err(cause),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cells::Cells;
 use super::rules::Rules;
-use crate::conn::sq::Wqes;
+use crate::conn::sq::{Space, Wqes};
 use crate::conn::tx::Tx;
 use crate::error::{ErrorKind, Result};
 use crate::memory::{Access, Memory, Registered, Span};
@@ -104,6 +104,7 @@ impl Transfer {
             Via::Frames => tx.push_frames(wqes, self.local, &mut self.posted, true),
             _ if !wqes.sq().admits(self.operation) => Ok(false),
             Via::Small => cells.push(wqes, self.operation, self.local).map(|()| true),
+            Via::Bounce if self.operation.fetches() => self.push_bounced_read(wqes, rules.longest_bounced),
             Via::Bounce => self.push_pieces(wqes, tx, None, rules.longest_bounced, self.local.len()),
             Via::Direct(lkey) => {
                 self.push_pieces(wqes, tx, Some(lkey), rules.longest_direct, self.local.len())
@@ -138,6 +139,24 @@ impl Transfer {
         self.push_opened(wqes, tx, rules, pd)
     }
 
+    /// Adds WQEs for a read through bounce buffers. They need no copy first, so several share a doorbell.
+    fn push_bounced_read(&mut self, wqes: &mut Wqes<'_, 'static>, longest: usize) -> Result<bool> {
+        /// Only the last of them is signalled. The other buffers are in flight while these are copied out.
+        const PER_DOORBELL: usize = 4;
+        while self.posted < self.local.len() {
+            if wqes.len() >= PER_DOORBELL {
+                wqes.ring()?;
+            }
+            let Some(buffer) = wqes.sq().bounce()? else { return Ok(false) };
+            let (operation, piece) =
+                (self.operation.piece(self.posted as u64, false), self.local.piece(self.posted, longest));
+            // SAFETY: the promise made to `new`.
+            unsafe { wqes.push_bounced_read(buffer, operation, piece) }?;
+            self.posted += piece.len();
+        }
+        Ok(true)
+    }
+
     /// Adds WQEs for the bytes up to `end`, in place if there is an `lkey`. Each but the last is posted at once.
     #[inline]
     fn push_pieces(
@@ -156,25 +175,19 @@ impl Transfer {
             if notifies && !tx.sender.has_credits(1) {
                 return Ok(tx.stall());
             }
-            if !wqes.sq().admits(operation) {
-                return Ok(false);
-            }
-            match lkey {
-                // SAFETY: the promise made to `new`.
-                Some(lkey) => unsafe { wqes.push_direct(operation, piece, lkey) }?,
-                None if operation.fetches() => {
-                    let Some(buffer) = wqes.sq().bounce()? else { return Ok(false) };
-                    // SAFETY: the promise made to `new`.
-                    unsafe { wqes.push_bounced_read(buffer, operation, piece) }?;
-                }
-                None => {
-                    let Some(space) = wqes.sq().space(piece.len())? else { return Ok(false) };
-                    wqes.push_copy(space, operation, None, piece)?;
-                }
-            }
+            let space = match lkey {
+                Some(_) => wqes.sq().admits(operation).then_some(Space::Inline),
+                None => wqes.sq().space(piece.len())?,
+            };
+            let Some(space) = space else { return Ok(false) };
             if notifies {
                 tx.note_notice(wqes);
             }
+            match (lkey, space) {
+                // SAFETY: the promise made to `new`.
+                (Some(lkey), _) => unsafe { wqes.push_direct(operation, piece, lkey) },
+                (None, space) => wqes.push_copy(space, operation, None, piece),
+            }?;
             wqes.signal();
             self.posted += piece.len();
             if self.posted == end {
