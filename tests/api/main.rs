@@ -2,13 +2,17 @@
 
 mod call_orders;
 mod connecting;
+mod errors;
+mod memory;
 mod messages;
 mod pair;
 mod poller;
 mod shared_queue;
 mod steady;
 mod transfers;
+mod unwinding;
 
+#[cfg(feature = "capi")]
 #[test]
 fn the_committed_header_is_current() {
     let generated = include_str!(concat!(env!("OUT_DIR"), "/rdmakit.h"));
