@@ -514,7 +514,7 @@ ssize_t rdk_conn_private_data(const struct rdk_conn *conn, const void **data);
 struct rdk_domain *rdk_conn_domain(struct rdk_conn *conn);
 
 /// Ends current and later waits on a connection with `RDK_ESHUTDOWN`. `rdk_close` then waits for the peer
-/// at most 25 ms.
+/// at most 25 ms. To stop without losing a reply, use `rdk_shutdown_recv`.
 ///
 /// - Errors: none.
 /// - Buffers: none.

@@ -12,6 +12,7 @@ lint: packages-build packages-lint ## Check formatting and imports, and run clip
 	clang-format --dry-run -Werror $(C_SOURCES)
 	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	$(CARGO) clippy -p rdmakit --no-default-features -- -D warnings
 
 format: packages-lint ## Format the Rust and the C
 	$(CARGO) fmt --all

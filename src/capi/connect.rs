@@ -206,7 +206,7 @@ pub unsafe extern "C" fn rdk_conn_domain(conn: *mut rdk_conn) -> *mut rdk_domain
 }
 
 /// Ends current and later waits on a connection with `RDK_ESHUTDOWN`. `rdk_close` then waits for the peer
-/// at most 25 ms.
+/// at most 25 ms. To stop without losing a reply, use `rdk_shutdown_recv`.
 ///
 /// - Errors: none.
 /// - Buffers: none.
