@@ -8,7 +8,7 @@ use crate::address::host_address;
 use crate::device::{GidChoice, Mtu, Port, Selector};
 use crate::domain::{Domain, DomainCore};
 use crate::error::{Result, ensure};
-use crate::message::Header;
+use crate::message::{Header, Wire};
 use crate::srq::{SharedQueue, Srq};
 use crate::wait::Timeout;
 
@@ -134,6 +134,7 @@ pub(crate) struct Settings {
     pub srq: Option<Arc<SharedQueue>>,
     pub gid: GidChoice,
     pub mtu: Mtu,
+    pub wire: Wire,
 }
 
 impl Settings {
@@ -170,7 +171,8 @@ impl Settings {
         };
         let gid = GidChoice::parse(options.gid.as_deref())?;
         let mtu = options.mtu.map_or(Ok(Mtu::LARGEST), Mtu::from_bytes)?;
-        Ok(Arc::new(Self { options, selector, domain, srq, gid, mtu }))
+        let wire = if options.plain { Wire::Plain } else { Wire::Framed };
+        Ok(Arc::new(Self { options, selector, domain, srq, gid, mtu, wire }))
     }
 
     /// The domain for a connection through `port`: the shared one, or one of its own.

@@ -21,7 +21,8 @@ pub struct Keepalive {
 
 impl Keepalive {
     pub fn new(settings: &Settings) -> Self {
-        let interval = settings.keepalive.filter(|_| !settings.plain).map(|bound| bound / 2);
+        let interval =
+            settings.keepalive.filter(|_| settings.wire.has_control_traffic()).map(|bound| bound / 2);
         Self {
             interval,
             next_probe: None,

@@ -74,10 +74,11 @@ impl Life {
         let Endpoint { settings, machine, .. } = endpoint;
         let greeting =
             Greeting { window: endpoint.window, frame: endpoint.payload, max_message: settings.max_message };
+        let hello = settings.wire.has_control_traffic().then_some((greeting, endpoint.domain.id));
         // The connector speaks first, as iWARP demands.
         let speaks_first = !peer.is_connector;
         let life = Self {
-            stage: match settings.plain && speaks_first {
+            stage: match hello.is_none() && speaks_first {
                 true => Stage::Open,
                 false => Stage::Greeting { deadline, has_hello: false, must_restart: false },
             },
@@ -85,7 +86,7 @@ impl Life {
             stopped: None,
             link_down: None,
             peer_received: None,
-            hello: (!settings.plain).then_some((greeting, endpoint.domain.id)),
+            hello,
             owes_hello: speaks_first,
             keepalive: Keepalive::new(settings),
             peer,

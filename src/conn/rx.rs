@@ -35,7 +35,7 @@ pub struct Rx {
 impl Rx {
     pub fn new(queue: Receives, window: u32, settings: Arc<Settings>, signal: Arc<Signal>) -> Self {
         Self {
-            receiver: Receiver::new(!settings.plain, window, settings.max_message),
+            receiver: Receiver::new(settings.wire, window, settings.max_message),
             queue,
             arrivals: VecDeque::new(),
             must_repost: false,

@@ -71,8 +71,9 @@ impl SendQueue {
     pub fn new(endpoint: &Endpoint, remote_srq: u32) -> Self {
         let (machine, depth) = (&endpoint.machine, u64::from(endpoint.send_depth));
         let quirks = Quirks::of(&machine.port);
-        // The plain wire posts nothing of its own.
-        let probes_by_read = quirks.completes_without_ack && !endpoint.settings.plain && machine.can_read();
+        let probes_by_read = quirks.completes_without_ack
+            && endpoint.settings.wire.has_control_traffic()
+            && machine.can_read();
         Self {
             qp: machine.qp.clone(),
             list: SendList::new(remote_srq),

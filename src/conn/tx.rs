@@ -46,7 +46,7 @@ enum Turn {
 impl Tx {
     pub fn new(endpoint: &Endpoint, sq: &SendQueue) -> Self {
         let mut tx = Self {
-            sender: Sender::new(!endpoint.settings.plain, endpoint.window, endpoint.payload as usize),
+            sender: Sender::new(endpoint.settings.wire, endpoint.window, endpoint.payload as usize),
             turn: if endpoint.machine.qp.kind == QpKind::XrcReceiver { Turn::Never } else { Turn::Free },
             small_below: 0,
             ready_below: 0,

@@ -1,6 +1,4 @@
 //! The two wires: frames, credits, and each side's half of the protocol. Nothing here does I/O.
-//!
-//! [`Sender`] and [`Receiver`] are the only places that tell the framed wire from the plain one.
 
 mod batch;
 mod credits;
@@ -10,6 +8,7 @@ mod receiver;
 mod sender;
 #[cfg(test)]
 mod tests;
+mod wire;
 
 pub use batch::Packing;
 pub use credits::Credits;
@@ -17,3 +16,4 @@ pub use frame::{Greeting, Header, Kind, MAGIC, VERSION, check_version};
 pub use inbox::{Inbox, Reader, shrink_drained};
 pub use receiver::{Accepted, Control, Receiver};
 pub use sender::{Prefix, Sender};
+pub use wire::Wire;

@@ -2,7 +2,7 @@
 
 use std::hint::cold_path;
 
-use super::{Credits, Greeting, Header, Inbox, Kind};
+use super::{Credits, Greeting, Header, Inbox, Kind, Wire};
 use crate::error::{Result, bail};
 use crate::memory::{DomainId, Received, Span};
 
@@ -39,8 +39,8 @@ pub enum Control {
 }
 
 impl Receiver {
-    pub fn new(is_framed: bool, window: u32, max_message: u64) -> Self {
-        let expects = if is_framed { Expects::Hello } else { Expects::Messages };
+    pub fn new(wire: Wire, window: u32, max_message: u64) -> Self {
+        let expects = if wire == Wire::Framed { Expects::Hello } else { Expects::Messages };
         Self { expects, inbox: Inbox::new(window, max_message) }
     }
 

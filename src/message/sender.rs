@@ -1,6 +1,6 @@
 //! The sender's half of the protocol: what may be sent, how it is cut, and the header of each frame.
 
-use super::{Credits, Greeting, Header, Kind, Packing};
+use super::{Credits, Greeting, Header, Kind, Packing, Wire};
 use crate::error::{Result, bail};
 use crate::memory::{DomainId, Span};
 
@@ -21,8 +21,8 @@ pub struct Sender {
 
 impl Sender {
     /// A framed one has no credits until it is opened.
-    pub fn new(is_framed: bool, window: u32, frame: usize) -> Self {
-        let mut credits = Credits::new(window);
+    pub fn new(wire: Wire, window: u32, frame: usize) -> Self {
+        let (is_framed, mut credits) = (wire == Wire::Framed, Credits::new(window));
         if !is_framed {
             // It never spends any, and leaves a full receiver to RNR retries.
             credits.open(*Greeting::WINDOWS.end());

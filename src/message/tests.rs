@@ -51,7 +51,7 @@ enum Step {
 impl End {
     fn new(window: u32, peer_window: u32, lens: &[usize]) -> Self {
         let (mut sender, mut receiver) =
-            (Sender::new(true, window, FRAME), Receiver::new(true, window, u64::MAX));
+            (Sender::new(Wire::Framed, window, FRAME), Receiver::new(Wire::Framed, window, u64::MAX));
         sender
             .open(Greeting { window: peer_window, frame: FRAME as u32, max_message: u64::MAX }, DomainId(1));
         receiver.open(FRAME as u32);

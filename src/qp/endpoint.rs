@@ -9,7 +9,7 @@ use crate::device::{Alerts, Channel, Gid, Port, Route};
 use crate::domain::DomainCore;
 use crate::error::{During, ErrorKind, Result, pinning_error};
 use crate::memory::Slots;
-use crate::message::{Credits, Greeting, Header};
+use crate::message::{Greeting, Header};
 use crate::options::Settings;
 use crate::srq::{Arrival, Attachment, SharedQueue};
 use crate::verbs::{Completions, Cq, Qp, QpKind, QpShape};
@@ -62,7 +62,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    const DEFAULT_WINDOW: u32 = 32;
+    /// On a shared receive queue, and the depth of one that is made for a single XRC acceptor.
+    const SHARED_WINDOW: u32 = 32;
 
     /// Creates the queue pair, in RESET. `signal` hears of its events.
     pub fn new(
@@ -76,18 +77,18 @@ impl Endpoint {
         device.require(kind == QpKind::Reliable || device.has_xrc(), "XRC")?;
         let srq = match (kind, &settings.srq) {
             (QpKind::XrcSender, _) => None,
-            (QpKind::XrcReceiver, None) => Some(settings.shared_queue(&domain, Self::DEFAULT_WINDOW)?),
+            (QpKind::XrcReceiver, None) => Some(settings.shared_queue(&domain, Self::SHARED_WINDOW)?),
             (_, srq) => srq.clone(),
         };
-        let header = if settings.plain { 0 } else { Header::LEN };
-        let smallest = if settings.plain { 1 } else { Greeting::SMALLEST_FRAME };
+        let wire = settings.wire;
+        let (header, smallest) = (wire.header_len(), wire.smallest_payload());
         let payload = settings.buffer_size.max(smallest).min(port.max_request.saturating_sub(header as u32));
 
         let deepest = (device.limits.max_qp_wr as u32).min(device.limits.max_cqe as u32 / 2);
         let send_depth = settings.send_depth.min(deepest);
         let mut window = choose_window(settings, srq.as_deref(), deepest);
-        let spare = spare_buffers(settings, window);
-        let quota = srq.as_ref().filter(|_| Quirks::of(&port).lacks_rnr_retry && !settings.plain);
+        let spare = wire.spare_buffers(window);
+        let quota = srq.as_ref().filter(|_| Quirks::of(&port).lacks_rnr_retry && wire.has_credits());
         let quota = quota.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
         let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
 
@@ -112,10 +113,10 @@ impl Endpoint {
                 let burst = |buffers: u32| buffers as usize * (payload as usize + 4 * size_of::<Arrival>());
                 // What the buffers hold is no backlog. Credits bound a framed peer, so its limit
                 // only catches one that ignores them.
-                let limit = if settings.plain {
-                    settings.backlog_limit.max(burst(srq.depth))
-                } else {
+                let limit = if wire.has_credits() {
                     burst(4 * window)
+                } else {
+                    settings.backlog_limit.max(burst(srq.depth))
                 };
                 Receives::Shared(srq.admit(&qp, &alerts, limit, quota))
             }
@@ -191,20 +192,11 @@ impl Endpoint {
 }
 
 fn choose_window(settings: &Settings, srq: Option<&SharedQueue>, deepest: u32) -> u32 {
-    /// With its spare buffers, it takes the memory of a framed window.
-    const PLAIN_WINDOW: u32 = 24;
     let (default, most) = match srq {
-        Some(srq) => (Endpoint::DEFAULT_WINDOW, srq.depth),
-        None if settings.plain => (PLAIN_WINDOW, deepest * 2 / 3),
-        None => (Endpoint::DEFAULT_WINDOW, deepest.saturating_sub(Credits::SPARE_BUFFERS)),
+        Some(srq) => (Endpoint::SHARED_WINDOW, srq.depth),
+        None => (settings.wire.default_window(), settings.wire.largest_window(deepest)),
     };
     settings.recv_depth.unwrap_or(default).min(most).max(*Greeting::WINDOWS.start())
-}
-
-/// The buffers beyond the window. A plain peer cannot know that freed ones wait to be posted
-/// together, so there they stand in for those.
-fn spare_buffers(settings: &Settings, window: u32) -> u32 {
-    if settings.plain { Credits::threshold(window) - 1 } else { Credits::SPARE_BUFFERS }
 }
 
 /// A send queue this deep fits on any device that claims to take it. A deeper one may not, as some

@@ -29,6 +29,11 @@ fn an_error_keeps_its_source_through_an_io_error() {
 }
 
 #[test]
+fn the_file_size_limit_is_named() {
+    fails::<()>(Err(io::Error::from_raw_os_error(libc::EFBIG).into()), NoMemory, "file-size limit");
+}
+
+#[test]
 fn a_post_before_the_handshake_does_not_blame_the_queue() {
     let (_listener, address) = listen(&options());
     let conn = Conn::start_connect(&address, &options()).unwrap();
