@@ -63,8 +63,8 @@ impl Receiver {
     }
 
     /// Hands an arrival to a `reader` that has found the inbox empty, if it is one whole message that fits.
-    /// That frees its buffer. It may return credits, unless those `are_awaited`. Anything
-    /// else is left as it is, for [`accept`](Self::accept).
+    /// That frees its buffer. It may return credits, unless those `are_awaited`. Anything else is left
+    /// as it is, for [`accept`](Self::accept).
     #[inline(always)]
     pub fn deliver(
         &mut self,
