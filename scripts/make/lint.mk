@@ -2,7 +2,7 @@ SOURCE_FOLDERS := $(wildcard .ci benches c_examples crates docs packaging script
 C_SOURCES = $(shell find $(SOURCE_FOLDERS) -name '*.[ch]' -o -name '*.cpp')
 SHELL_SCRIPTS = $(shell grep -rlE '^\#(!.*\b(ba)?sh$$| shellcheck shell=)' $(SOURCE_FOLDERS))
 # The crates whose imports must run one way.
-ONE_WAY := src crates/biased-lock/src crates/cli/src
+ONE_WAY := src crates/biased-lock/src crates/cli/src crates/softverbs/src
 
 .PHONY: lint format
 

@@ -4,13 +4,15 @@
 
 use std::ffi::c_char;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rdma_sys::*;
 
 use crate::error::{Result, ensure, error};
-use crate::fabric::wire::{MAX_KEYS, MAX_QPS};
+use crate::ffi::{Owned, Plain, zeroed};
+use crate::numbers::{MAX_KEYS, MAX_QPS};
 use crate::settings::{Limits, MAX_DEVICES, Profile};
-use crate::verbs::owned::{Owned, zeroed};
 
 pub const PORT: u8 = 1;
 pub const COMP_VECTORS: i32 = 4;
@@ -29,14 +31,16 @@ pub struct RawDevice {
     not_a_vendors: [usize; 32],
 }
 
+// SAFETY: it has only integers and optional function pointers.
+unsafe impl Plain for RawDevice {}
+
 pub struct Device {
     raw: Owned<RawDevice>,
     pub number: u8,
     pub profile: Profile,
     pub limits: Limits,
-    pub down: bool,
-    /// Nothing gets in or out.
-    pub cut_off: bool,
+    down: AtomicBool,
+    cut_off: AtomicBool,
 }
 
 /// The device that an address leads to, or why packets sent there are lost.
@@ -63,7 +67,7 @@ fn link_local_gid(device: u8) -> Ipv6Addr {
 }
 
 /// A loopback address, so that a program which also uses it for TCP reaches this machine.
-fn ip_of(device: u8) -> Ipv4Addr {
+pub fn ip_of(device: u8) -> Ipv4Addr {
     Ipv4Addr::new(127, 0, 82, device + 1)
 }
 
@@ -94,11 +98,27 @@ impl Device {
         put_text(&mut device.dev_name, &format!("softverbs{number}"));
         put_text(&mut device.dev_path, &format!("/sys/class/infiniband_verbs/softverbs{number}"));
         put_text(&mut device.ibdev_path, &format!("/sys/class/infiniband/soft{number}"));
-        Self { raw, number, profile, limits, down: false, cut_off: false }
+        Self { raw, number, profile, limits, down: false.into(), cut_off: false.into() }
     }
 
     pub fn raw(&self) -> *mut ibv_device {
         self.raw.as_ptr().cast()
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.down.load(Relaxed)
+    }
+
+    /// Nothing gets in or out.
+    #[inline(always)]
+    pub fn is_cut_off(&self) -> bool {
+        self.cut_off.load(Relaxed)
+    }
+
+    /// Stops all traffic for good. Unless that is `silent`, the port shows it.
+    pub fn cut_off(&self, silent: bool) {
+        self.cut_off.store(true, Relaxed);
+        self.down.fetch_or(!silent, Relaxed);
     }
 
     pub fn guid(&self) -> u64 {
@@ -205,8 +225,12 @@ impl Device {
             capabilities |= ibv_port_cap_flags::IBV_PORT_IP_BASED_GIDS;
         }
         ibv_port_attr {
-            state: if self.down { ibv_port_state::IBV_PORT_DOWN } else { ibv_port_state::IBV_PORT_ACTIVE },
-            phys_state: if self.down { PHYSICALLY_DISABLED } else { PHYSICALLY_UP },
+            state: if self.is_down() {
+                ibv_port_state::IBV_PORT_DOWN
+            } else {
+                ibv_port_state::IBV_PORT_ACTIVE
+            },
+            phys_state: if self.is_down() { PHYSICALLY_DISABLED } else { PHYSICALLY_UP },
             max_mtu: ibv_mtu::IBV_MTU_4096,
             active_mtu: self.mtu(),
             gid_tbl_len: self.gid_table_len() as i32,

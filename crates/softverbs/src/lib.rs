@@ -2,27 +2,33 @@
 //!
 //! [`abi`] has the functions of libibverbs and librdmacm; [`settings`] says how the device is configured.
 //!
-//! Each process has one *engine*, which holds every verbs object behind one biased lock. Two processes that
-//! talk share a *link*: a pair of rings in shared memory that carries the requests of all their queue
-//! pairs, and a Unix socket that wakes a sleeper and tells of death. The owner of the memory executes each
-//! request, inside `poll_cq` when its program polls and on a progress thread when it does not. Memory from
-//! [`abi::softverbs_alloc`] is mapped by peers, who then reach it with no help from its owner.
+//! Imports run one way: `abi`, `runtime`, `cm`, `verbs`, `progress`, `qp`, `shm`, `queue`, `mem`, and the single
+//! files. `docs/architecture.md` follows a send and a receive through them.
 
 pub mod abi;
+mod cancel;
 mod cm;
 mod device;
-mod engine;
 mod error;
-mod fabric;
+mod exports;
+mod faults;
+mod ffi;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+mod mem;
+mod numbers;
+mod progress;
 mod qp;
+mod queue;
 mod report;
 #[cfg(test)]
 mod ring_tests;
+mod runtime;
 pub mod settings;
 mod shm;
+mod sockaddr;
 mod sync;
+mod timers;
 mod verbs;
 
-#[cfg(fuzzing)]
-pub use engine::fuzz;
 pub use report::serve_as_drop_in;

@@ -11,13 +11,9 @@ static QUIET: AtomicBool = AtomicBool::new(false);
 static TRACE: AtomicBool = AtomicBool::new(false);
 
 /// Says that the program knows nothing of this crate. Explanations and traces then go to stderr instead of
-/// `log`, and the device is patient where such programs count on a network's delays.
+/// `log`.
 pub fn serve_as_drop_in() {
     DROP_IN.store(true, Relaxed);
-}
-
-pub fn is_drop_in() -> bool {
-    DROP_IN.load(Relaxed)
 }
 
 pub fn configure(settings: &Settings) {
@@ -37,13 +33,23 @@ pub fn explanation(text: Arguments<'_>) {
     }
 }
 
-#[cold]
 pub fn line(text: Arguments<'_>) {
-    if is_drop_in() {
+    write(log::Level::Debug, text);
+}
+
+/// For trouble that no call of the program's will report.
+pub fn warning(text: Arguments<'_>) {
+    write(log::Level::Warn, text);
+}
+
+#[cold]
+fn write(level: log::Level, text: Arguments<'_>) {
+    if DROP_IN.load(Relaxed) {
         // One write and no lock: lines stay whole, and a forked child cannot deadlock.
         let _ = rustix::io::write(rustix::stdio::stderr(), format!("softverbs: {text}\n").as_bytes());
     } else {
-        log::debug!("{text}");
+        let _deferred = crate::cancel::defer();
+        log::log!(level, "{text}");
     }
 }
 

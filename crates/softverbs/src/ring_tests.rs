@@ -1,34 +1,35 @@
 //! The ring on one thread. `tests/loom` compiles `shm` itself, and checks it on two.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Release;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::fabric::wire::{Head, flag};
-use crate::shm::ring::{self, CHUNK, FILE_LEN, Reader, Writer};
-use crate::shm::{self, Mapping, Span};
+use crate::mem::heap::Heap;
+use crate::mem::span::Span;
+use crate::queue::packet::{Header, flag};
+use crate::shm::channel::Channel;
+use crate::shm::directory::entry;
+use crate::shm::ring::{Reader, Writer};
 
-fn looped() -> (Writer, Reader) {
-    ring::open(shm::create_file("test", FILE_LEN).unwrap(), 0, 0).unwrap()
+fn looped(size: u64) -> (Channel, Writer, Reader) {
+    let heap = Heap::new().unwrap();
+    let channel = Channel::new(heap.view(), heap.allocate(Channel::len(size)).unwrap().1 | size).unwrap();
+    (channel.clone(), Writer::new(channel.requests()), Reader::new(channel.requests()))
 }
 
 fn write(writer: &mut Writer, payload: &[u8]) -> bool {
-    let head = Head { len: payload.len() as u32, ..Head::default() };
     let fill = |span: Span<'_>| {
         span.copy_from(Span::of(payload));
         Ok::<_, ()>(())
     };
-    writer.write(head, None, fill).unwrap()
+    writer.write(Header::default(), None, payload.len(), fill).unwrap()
 }
 
 fn read(reader: &mut Reader) -> Option<(u8, Vec<u8>)> {
-    // SAFETY: the record is copied at once.
-    let (record, end) = unsafe { reader.peek() }.unwrap()?;
-    let copy = (record.head.flags, record.payload.to_vec());
-    reader.take(end);
-    reader.free();
+    let (packet, next) = reader.peek().unwrap()?;
+    let copy = (packet.header.flags, packet.payload.to_vec());
+    reader.ack(next);
     Some(copy)
 }
 
@@ -36,35 +37,32 @@ proptest! {
     #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn records_arrive_whole_and_a_full_ring_asks_for_a_wake_up(
-        lens in prop::collection::vec(prop_oneof![30 => 0..=80_usize, 1 => 0..=CHUNK], 1..4000),
+    fn packets_arrive_whole_and_a_full_ring_asks_for_an_ack(
+        size in prop_oneof![Just(0), Just(entry::LARGE)],
+        lens in prop::collection::vec(prop_oneof![30 => 0..=80_usize, 1 => 0..=32_usize << 10], 1..4000),
     ) {
-        let (mut writer, mut reader) = looped();
+        let (_, mut writer, mut reader) = looped(size);
         let mut expected = VecDeque::new();
         for (index, len) in lens.into_iter().enumerate() {
-            let payload = vec![index as u8; len];
+            let payload = vec![index as u8; len.min(writer.chunk())];
             if !write(&mut writer, &payload) {
                 let mut flags = 0;
-                while let Some(record) = read(&mut reader) {
-                    flags |= record.0;
-                    prop_assert_eq!(Some(record.1), expected.pop_front());
+                while let Some(packet) = read(&mut reader) {
+                    flags |= packet.0;
+                    prop_assert_eq!(Some(packet.1), expected.pop_front());
                 }
-                prop_assert!(flags & flag::WAKE != 0 && write(&mut writer, &payload));
+                prop_assert!(flags & flag::ACK_REQUEST != 0 && write(&mut writer, &payload));
             }
             expected.push_back(payload);
         }
-        prop_assert!(std::iter::from_fn(|| read(&mut reader)).map(|record| record.1).eq(expected));
+        prop_assert!(std::iter::from_fn(|| read(&mut reader)).map(|packet| packet.1).eq(expected));
     }
 }
 
 #[test]
-fn an_oversized_record_is_refused() {
-    let file = shm::create_file("test", FILE_LEN).unwrap();
-    let (reader, mapping) = (ring::open(&file, 0, 0).unwrap().1, Mapping::new(&file, 0, FILE_LEN).unwrap());
-    let words = Head { len: u32::MAX, ..Head::default() }.pack(1);
-    for (index, value) in words.into_iter().enumerate() {
-        mapping.span().part(ring::CELLS_AT + 8 * index, 8).word().unwrap().store(value, Release);
-    }
-    // SAFETY: no record is kept.
-    assert!(unsafe { reader.peek() }.is_err());
+fn an_oversized_packet_is_refused() {
+    let (channel, _, reader) = looped(entry::LARGE);
+    let first_cell = channel.view().span((channel.entry & entry::PLACE) + 4096, 8).unwrap();
+    first_cell.copy_from(Span::of(&(u64::from(u16::MAX) << 32 | 1)));
+    assert!(reader.peek().is_err());
 }

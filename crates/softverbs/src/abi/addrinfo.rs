@@ -6,9 +6,9 @@ use std::ptr::null_mut;
 
 use rdma_sys::*;
 
-use super::{Out, sockaddr};
 use crate::error::{Result, ensure};
-use crate::verbs::owned::zeroed;
+use crate::ffi::{Out, zeroed};
+use crate::{cancel, sockaddr};
 
 pub const PASSIVE: c_int = 1;
 const NUMERIC_HOST: c_int = 2;
@@ -26,6 +26,7 @@ unsafe fn resolve(
     service: *const c_char,
     hints: &rdma_addrinfo,
 ) -> Result<Result<Option<SocketAddr>, c_int>> {
+    let _deferred = cancel::defer();
     let flag = |ours, theirs| if hints.ai_flags & ours == 0 { 0 } else { theirs };
     // SAFETY: the strings are the caller's, zeros are a valid `addrinfo`, and the list is freed once.
     unsafe {

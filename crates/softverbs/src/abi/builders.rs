@@ -8,12 +8,11 @@ use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
 use super::convert::bytes;
-use super::datapath::{entries, post_request};
+use super::datapath::{entries, post_all};
 use super::outcome::{self, reported};
-use crate::engine::process::with;
-use crate::error::{Result, ensure, error};
-use crate::qp::{Request, WR_ATOMIC_WRITE, send_op_of};
-use crate::verbs::owned::zeroed;
+use crate::error::{Result, error};
+use crate::ffi::zeroed;
+use crate::queue::request::{Request, WR_ATOMIC_WRITE};
 
 /// The requests between one `ibv_wr_start` and its end.
 #[derive(Default)]
@@ -69,27 +68,14 @@ impl Batch {
                 .for_each(|entry| entry.addr += self.inline.as_ptr() as u64);
         }
 
-        let requests = || {
-            self.requests.iter().map(|(wr, range)| {
-                // SAFETY: inline entries now point into `self.inline`.
-                (wr.opcode, unsafe { Request::new(wr, &self.entries[range.clone()]) })
-            })
-        };
-        with(|engine| {
-            // SAFETY: the headers have followed this pointer to get here.
-            let id = unsafe { (*qp).handle };
-            let target = engine.qps.confirm(id, qp)?;
-            for (ahead, (opcode, request)) in (0..).zip(requests()) {
-                let declared = target.send_ops.is_some_and(|ops| ops & send_op_of(opcode) != 0);
-                ensure!(
-                    declared,
-                    EINVAL,
-                    "opcode {opcode} was not in send_ops_flags when the QP was created"
-                );
-                target.check_send(&engine.nic, &request, ahead)?;
-            }
-            requests().try_for_each(|(_, request)| post_request(engine, id, qp, &request))
-        })
+        // SAFETY: inline entries now point into `self.inline`, and the headers have followed `qp` to get here.
+        unsafe {
+            post_all(
+                qp,
+                self.requests.iter().map(|(wr, range)| Request::new(wr, &self.entries[range.clone()])),
+                true,
+            )
+        }
     }
 }
 
@@ -188,8 +174,8 @@ pub fn bind_type_1(qp: *mut ibv_qp, mw: &mut ibv_mw, bind: &ibv_mw_bind) -> Resu
     let mut wr =
         ibv_send_wr { wr_id: bind.wr_id, opcode: IBV_WR_BIND_MW, send_flags: bind.send_flags, ..zeroed() };
     wr.bind_mw_tso_union.bind_mw = bind_mw_t { mw, rkey, bind_info: bind.bind_info };
-    // SAFETY: the request has no data.
-    with(|engine| post_request(engine, engine.qps.id(qp)?, qp, &unsafe { Request::new(&wr, &[]) }))?;
+    // SAFETY: the request has no data, and the caller vouches for the queue pair, the window and the region.
+    unsafe { post_all(qp, [Request::new(&wr, &[])].into_iter(), false) }?;
     mw.rkey = rkey;
     Ok(())
 }

@@ -5,16 +5,23 @@ use std::ffi::{c_int, c_void};
 use rdma_sys::rdma_cm_event_type::*;
 use rdma_sys::*;
 
+use super::addrinfo;
 use super::convert::{argument, bytes};
-use super::outcome::locked;
+use super::outcome::patiently;
 use super::waiting::next_event;
-use super::{Out, addrinfo};
-use crate::engine::Engine;
-use crate::engine::process::with;
+use crate::cm::{address, connect, endpoint, events, lifetime};
 use crate::error::{Error, Result, error};
+use crate::ffi::Out;
+use crate::runtime::process::with;
+use crate::verbs::{context, cq};
 
 pub fn async_event(context: *mut ibv_context, out: Out<ibv_async_event>) -> Result {
-    next_event(context, Engine::async_fd, Engine::take_async_event).map(|event| out.set(event))
+    next_event(
+        context,
+        |cm, it| context::async_fd(&mut cm.verbs, it),
+        |cm, it| context::take_async_event(&mut cm.verbs, it),
+    )
+    .map(|event| out.set(event))
 }
 
 pub fn cq_event(
@@ -22,14 +29,18 @@ pub fn cq_event(
     cq: Out<*mut ibv_cq>,
     cq_context: Out<*mut c_void>,
 ) -> Result {
-    let event = next_event(channel, Engine::channel_fd, Engine::take_cq_event)?;
+    let event = next_event(
+        channel,
+        |cm, it| cq::channel_fd(&mut cm.verbs, it),
+        |cm, it| cq::take_cq_event(&mut cm.verbs, it),
+    )?;
     cq.set(event.0);
     cq_context.set(event.1);
     Ok(())
 }
 
 fn next_cm_event(channel: *mut rdma_event_channel) -> Result<*mut rdma_cm_event> {
-    next_event(channel, Engine::event_channel_fd, Engine::take_cm_event)
+    next_event(channel, events::event_channel_fd, events::take_cm_event)
 }
 
 pub fn cm_event(channel: *mut rdma_event_channel, out: Out<*mut rdma_cm_event>) -> Result {
@@ -38,9 +49,9 @@ pub fn cm_event(channel: *mut rdma_event_channel, out: Out<*mut rdma_cm_event>) 
 
 /// Has a synchronous id wait for the event that ends its call, and keep that in `id->event`.
 pub fn await_event(id: *mut rdma_cm_id) -> Result {
-    let Some(channel) = with(|engine| engine.pending_event(id))? else { return Ok(()) };
+    let Some(channel) = with(|cm| events::pending_event(cm, id))? else { return Ok(()) };
     let event = next_cm_event(channel)?;
-    // SAFETY: the engine has vouched for the id, and the event is not acknowledged yet.
+    // SAFETY: `pending_event` has vouched for the id, and the event is not acknowledged yet.
     let rdma_cm_event { event: kind, status, .. } = unsafe {
         (*id).event = event;
         &*event
@@ -53,7 +64,7 @@ pub fn await_event(id: *mut rdma_cm_id) -> Result {
 }
 
 pub fn request(listener: *mut rdma_cm_id, out: Out<*mut rdma_cm_id>) -> Result {
-    let channel = with(|engine| engine.pending_event(listener))?;
+    let channel = with(|cm| events::pending_event(cm, listener))?;
     let event =
         next_cm_event(channel.ok_or_else(|| error!(EINVAL, "the id is not a synchronous listener"))?)?;
     // SAFETY: the event is not acknowledged yet, and its id is alive.
@@ -64,7 +75,9 @@ pub fn request(listener: *mut rdma_cm_id, out: Out<*mut rdma_cm_id>) -> Result {
     if !is_request {
         return Err(error!(EINVAL, "the id is not listening"));
     }
-    with(|engine| engine.furnish_request(listener, id).inspect_err(|_| drop(engine.destroy_id(id))))?;
+    with(|cm| {
+        endpoint::furnish_request(cm, listener, id).inspect_err(|_| drop(lifetime::destroy_id(cm, id)))
+    })?;
     out.set(id);
     Ok(())
 }
@@ -78,10 +91,12 @@ pub unsafe fn endpoint(
     if let Some(init) = &mut init {
         init.qp_type = info.ai_qp_type as u32;
     }
-    let id = with(|engine| engine.new_endpoint(info))?;
+    let id = with(|cm| endpoint::new_endpoint(cm, info))?;
     // SAFETY: the addresses are the caller's.
     let prepared = unsafe { prepare_endpoint(id, info, pd, init) };
-    prepared.inspect_err(|_| drop(locked("", |engine| engine.destroy_endpoint(id)))).map(|()| out.set(id))
+    prepared
+        .inspect_err(|_| drop(patiently("", |cm| endpoint::destroy_endpoint(cm, id))))
+        .map(|()| out.set(id))
 }
 
 unsafe fn prepare_endpoint(
@@ -93,16 +108,16 @@ unsafe fn prepare_endpoint(
     if info.ai_flags & addrinfo::PASSIVE != 0 {
         // SAFETY: passed on.
         let address = unsafe { argument("ai_src_addr", info.ai_src_addr)? };
-        return with(|engine| engine.bind_endpoint(id, address, pd, init.copied()));
+        return with(|cm| endpoint::bind_endpoint(cm, id, address, pd, init.copied()));
     }
     // SAFETY: passed on.
     let (from, to) =
         unsafe { (argument("ai_src_addr", info.ai_src_addr)?, argument("ai_dst_addr", info.ai_dst_addr)?) };
-    with(|engine| engine.resolve_address(id, from, to, 0))?;
+    with(|cm| address::resolve_address(cm, id, from, to, 0))?;
     await_event(id)?;
-    with(|engine| engine.resolve_route(id, 0))?;
+    with(|cm| address::resolve_route(cm, id, 0))?;
     await_event(id)?;
-    init.map_or(Ok(()), |init| with(|engine| engine.cm_create_qp(id, pd, init)))
+    init.map_or(Ok(()), |init| with(|cm| endpoint::cm_create_qp(cm, id, pd, init)))
 }
 
 pub unsafe fn set_option(
@@ -113,10 +128,10 @@ pub unsafe fn set_option(
     len: usize,
 ) -> Result {
     // SAFETY: the caller passed the length.
-    with(|engine| engine.set_option(id, level, name, unsafe { bytes(value, len) }))
+    with(|cm| lifetime::set_option(cm, id, level, name, unsafe { bytes(value, len) }))
 }
 
 pub unsafe fn reject(id: *mut rdma_cm_id, data: *const c_void, len: u8) -> Result {
     // SAFETY: the caller passed the length.
-    with(|engine| engine.reject(id, unsafe { bytes(data, len.into()) }))
+    with(|cm| connect::reject(cm, id, unsafe { bytes(data, len.into()) }))
 }

@@ -1,28 +1,13 @@
-//! Turns the arguments of C calls into what the engine's methods take.
+//! Turns the arguments of C calls into what the device's functions take.
 
 use std::ffi::c_void;
 use std::net::SocketAddr;
-use std::ptr::NonNull;
 
 use rdma_sys::{ibv_grh, rdma_conn_param};
 
+use crate::cm::connect::Parameters;
 use crate::error::{Error, Result, error};
-
-/// Where a result goes. The memory need not be initialised.
-pub struct Out<T>(NonNull<T>);
-
-impl<T> Out<T> {
-    pub fn set(self, value: T) {
-        // SAFETY: the conversion that made this was promised a writable place.
-        unsafe { self.0.write(value) };
-    }
-}
-
-/// The parameters of `rdma_connect` or `rdma_accept`.
-pub struct Parameters<'a> {
-    pub given: Option<&'a rdma_conn_param>,
-    pub private_data: &'a [u8],
-}
+use crate::ffi::Out;
 
 pub trait FromC<C>: Sized {
     /// # Safety
@@ -74,12 +59,12 @@ conversions! {
     <T> |raw: *mut T| -> &mut T { raw.as_mut().ok_or_else(null) }
     <T> |raw: *const T| -> Option<&T> { Ok(raw.as_ref()) }
     <T> |raw: *mut T| -> Option<&mut T> { Ok(raw.as_mut()) }
-    <T> |raw: *mut T| -> Out<T> { NonNull::new(raw).map(Out).ok_or_else(null) }
-    <T> |raw: *mut T| -> Option<Out<T>> { Ok(NonNull::new(raw).map(Out)) }
+    <T> |raw: *mut T| -> Out<T> { Out::new(raw).ok_or_else(null) }
+    <T> |raw: *mut T| -> Option<Out<T>> { Ok(Out::new(raw)) }
     // A GRH lies wherever the program's receive buffer began.
     |raw: *mut ibv_grh| -> Option<ibv_grh> { Ok((!raw.is_null()).then(|| raw.read_unaligned())) }
-    |raw: *mut libc::sockaddr| -> Option<SocketAddr> { super::sockaddr::read(raw) }
-    |raw: *mut libc::sockaddr| -> SocketAddr { super::sockaddr::read(raw)?.ok_or_else(|| error!(EINVAL, "is null or has no family")) }
+    |raw: *mut libc::sockaddr| -> Option<SocketAddr> { crate::sockaddr::read(raw) }
+    |raw: *mut libc::sockaddr| -> SocketAddr { crate::sockaddr::read(raw)?.ok_or_else(|| error!(EINVAL, "is null or has no family")) }
     |raw: *mut rdma_conn_param| -> Parameters<'_> {
         let given = raw.as_ref();
         Ok(Parameters { given, private_data: given.map_or(&[], |it| bytes(it.private_data, it.private_data_len.into())) })

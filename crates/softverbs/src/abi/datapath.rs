@@ -1,31 +1,59 @@
-//! Post and poll. The headers reach these through the object itself, so its pointer can be followed.
+//! Post, poll and arm. The headers reach these through the object itself, so its pointer can be followed, and no
+//! registry is asked. `OBSERVED` adds tracing and injected faults around the same code.
 
 use std::ffi::c_int;
 
 use rdma_sys::*;
 
 use super::outcome::{self, reported};
-use crate::engine::Engine;
-use crate::engine::process::{if_biased, with};
-use crate::error::{Result, ensure};
-use crate::qp::Request;
+use crate::error::{Error, Result, ensure, error};
+use crate::progress::watchlist::Cq;
+use crate::qp::pair::Qp;
+use crate::qp::requester::Requester;
+use crate::queue::attributes::send_op_of;
+use crate::queue::receive::Srq;
+use crate::queue::request::Request;
+use crate::queue::turn::{Turn, effect};
+use crate::runtime::process::{current, guarded, inherited, with};
+use crate::verbs::outage;
 
-const POST_SEND: &str = "ibv_post_send";
-const POST_RECV: &str = "ibv_post_recv";
-const POST_SRQ_RECV: &str = "ibv_post_srq_recv";
-const POLL_CQ: &str = "ibv_poll_cq";
-pub const NAMES: [&str; 4] = [POST_SEND, POST_RECV, POST_SRQ_RECV, POLL_CQ];
+pub fn install<const OBSERVED: bool>(ops: &mut ibv_context_ops) {
+    ops.poll_cq = Some(poll_cq::<OBSERVED>);
+    ops.post_send = Some(post_send::<OBSERVED>);
+    ops.post_recv = Some(post_recv::<OBSERVED>);
+    ops.post_srq_recv = Some(post_srq_recv::<OBSERVED>);
+}
+
+/// In `cmd_fd`, which the device has no other use for: the context was inherited through `fork`.
+const INHERITED: c_int = -2;
+
+/// Makes the data path of a forked child's inherited context fail, so that it need not check for that.
+pub fn disable(context: &mut ibv_context) {
+    unsafe extern "C" fn post<Q, W>(queue: *mut Q, first: *mut W, bad: *mut *mut W) -> c_int {
+        // SAFETY: the caller vouches for `bad`.
+        unsafe { conclude("a post", (queue, first, bad), first, Err(inherited())) }
+    }
+    extern "C" fn poll(_: *mut ibv_cq, _: c_int, _: *mut ibv_wc) -> c_int {
+        outcome::count(reported("ibv_poll_cq", &[], Err(inherited()))) as c_int
+    }
+    let ops = &mut context.ops;
+    ops.post_send = Some(post);
+    ops.post_recv = Some(post);
+    ops.post_srq_recv = Some(post);
+    ops.poll_cq = Some(poll);
+    context.cmd_fd = INHERITED;
+}
 
 /// # Safety
 /// Unless `count` is 0, `list` has that many entries for `'a`.
 #[inline(always)]
 pub unsafe fn entries<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [ibv_sge]> {
-    if count == 0 {
-        return Ok(&[]);
+    if count > 0 && !list.is_null() {
+        // SAFETY: passed on.
+        return Ok(unsafe { std::slice::from_raw_parts(list, count as usize) });
     }
-    ensure!(count > 0 && !list.is_null(), EINVAL, "num_sge is {count}, and sg_list is {list:?}");
-    // SAFETY: passed on.
-    Ok(unsafe { std::slice::from_raw_parts(list, count as usize) })
+    ensure!(count == 0, EINVAL, "num_sge is {}, and sg_list is {:?}", { count }, { list });
+    Ok(&[])
 }
 
 /// Runs `post`, which moves `next` along a chain of requests, and names the one that it stopped at.
@@ -33,24 +61,23 @@ pub unsafe fn entries<'a>(list: *const ibv_sge, count: c_int) -> Result<&'a [ibv
 /// # Safety
 /// Unless null, `bad` is writable.
 #[inline(always)]
-unsafe fn post_chain<Q, W>(
+unsafe fn post_chain<const OBSERVED: bool, Q, W>(
     name: &str,
     (queue, first, bad): (*mut Q, *mut W, *mut *mut W),
-    post: impl FnOnce(&mut Engine, &mut *mut W) -> Result,
+    post: impl FnOnce(&mut *mut W) -> Result,
 ) -> c_int {
     let mut next = first;
-    let result = with(
+    let result = guarded(
         #[inline(always)]
-        |engine| {
-            engine.nic.faults.count_call(name)?;
-            post(engine, &mut next)
+        || {
+            if OBSERVED {
+                current()?.host.faults.count_call(name)?;
+            }
+            post(&mut next)
         },
     );
-    if result.is_ok() && !crate::report::tracing() {
-        return 0;
-    }
     // SAFETY: passed on.
-    unsafe { conclude(name, (queue, first, bad), next, result) }
+    if result.is_ok() && !OBSERVED { 0 } else { unsafe { conclude(name, (queue, first, bad), next, result) } }
 }
 
 /// Traces a post, and tells of its failure at the request `next`.
@@ -71,54 +98,51 @@ unsafe fn conclude<Q, W>(
     outcome::errno(reported(name, &[("queue", &{ queue }), ("wr", &{ first })], result))
 }
 
-#[inline(always)]
-pub fn post_request(engine: &mut Engine, id: u32, qp: *mut ibv_qp, request: &Request<'_>) -> Result {
-    if engine.nic.faults.any() {
-        engine.count_request();
+/// Counts a send request towards the injected faults, and begins the outages that are due before it.
+fn count_request() -> Result {
+    let faults = &current()?.host.faults;
+    let before = if faults.any() { faults.count_request() } else { 0 };
+    for fault in faults.outages_after(before).filter(|_| before > 0) {
+        with(|cm| {
+            outage::begin(&cm.verbs, fault);
+            Ok(())
+        })?;
     }
-    engine.qps.confirm(id, qp)?.post_send(&mut engine.nic, request)
+    Ok(())
 }
 
-pub unsafe extern "C" fn post_send(
+/// Lets `post` at a queue pair's requester, and delivers the datagrams that it sends within this process.
+#[inline(always)]
+fn send(qp: &Qp, post: impl FnOnce(&mut Requester, &mut Turn<'_>) -> Result) -> Result {
+    let mut turn = Turn::new();
+    let result = qp.send(&mut turn, post);
+    if turn.effects & effect::LOCAL_DATAGRAM != 0 {
+        current()?.dispatcher.read_datagrams(&mut Turn::new());
+    }
+    result
+}
+
+unsafe extern "C" fn post_send<const OBSERVED: bool>(
     qp: *mut ibv_qp,
     first: *mut ibv_send_wr,
     bad: *mut *mut ibv_send_wr,
 ) -> c_int {
-    // SAFETY: the caller vouches for the queue pair, the request, its list and its inline data.
+    // SAFETY: the caller vouches for the chain and all that it points to, and the handle is the start of a `Qp`.
     unsafe {
-        let in_lane = if_biased(
-            #[inline(always)]
-            |engine| {
-                let wr = first
-                    .as_ref()
-                    .filter(|wr| wr.next.is_null() && wr.num_sge > 0 && !wr.sg_list.is_null())?;
-                let request = Request::new(wr, std::slice::from_raw_parts(wr.sg_list, wr.num_sge as usize));
-                engine.qps.claimed((*qp).handle, qp)?.post_in_lane(&mut engine.nic, &request).then_some(())
-            },
-        );
-        match in_lane {
-            Ok(true) => 0,
-            Ok(false) => post_any_sends(qp, first, bad),
-            Err(error) => conclude(POST_SEND, (qp, first, bad), first, Err(error)),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn post_any_sends(qp: *mut ibv_qp, first: *mut ibv_send_wr, bad: *mut *mut ibv_send_wr) -> c_int {
-    // SAFETY: the caller vouches for the queue pair, the chain, its lists and its inline data.
-    unsafe {
-        post_chain(
-            POST_SEND,
+        post_chain::<OBSERVED, _, _>(
+            "ibv_post_send",
             (qp, first, bad),
             #[inline(always)]
-            |engine, next| {
+            |next| {
                 while let Some(wr) = next.as_ref() {
-                    post_request(
-                        engine,
-                        (*qp).handle,
-                        qp,
-                        &Request::new(wr, entries(wr.sg_list, wr.num_sge)?),
+                    if OBSERVED {
+                        count_request()?;
+                    }
+                    let list = entries(wr.sg_list, wr.num_sge)?;
+                    send(
+                        &*qp.cast::<Qp>(),
+                        #[inline(always)]
+                        |requester, turn| requester.post(Request::new(wr, list), turn),
                     )?;
                     *next = wr.next;
                 }
@@ -126,6 +150,37 @@ unsafe fn post_any_sends(qp: *mut ibv_qp, first: *mut ibv_send_wr, bad: *mut *mu
             },
         )
     }
+}
+
+/// Posts all of some requests, or none. `built` is for those of `ibv_wr_*`, whose opcodes must have been declared.
+///
+/// # Safety
+/// `qp` is a queue pair of this device that has not been destroyed.
+pub unsafe fn post_all<'a>(
+    qp: *mut ibv_qp,
+    requests: impl Iterator<Item = Request<'a>> + Clone,
+    built: bool,
+) -> Result {
+    // SAFETY: passed on. The handle is the start of a `Qp`.
+    let (context, qp) = unsafe { (&*(*qp).context, &*qp.cast::<Qp>()) };
+    if context.cmd_fd == INHERITED {
+        return Err(inherited());
+    }
+    guarded(|| {
+        requests.clone().try_for_each(|_| count_request())?;
+        send(qp, |requester, turn| {
+            for (ahead, request) in (0..).zip(requests.clone()) {
+                if built && qp.spec.send_ops.is_none_or(|ops| ops & send_op_of(request.opcode) == 0) {
+                    return Err(error!(
+                        EINVAL,
+                        "opcode {} was not in send_ops_flags when the QP was created", request.opcode
+                    ));
+                }
+                requester.sq.check(&request, ahead)?;
+            }
+            { requests }.try_for_each(|request| requester.post(request, turn))
+        })
+    })
 }
 
 /// # Safety
@@ -138,70 +193,64 @@ unsafe fn each_receive(
     // SAFETY: passed on.
     unsafe {
         while let Some(wr) = next.as_ref() {
-            post(wr.wr_id, entries(wr.sg_list, wr.num_sge)?)?;
+            match entries(wr.sg_list, wr.num_sge)? {
+                // Apart, so that the compiler makes a version for one entry.
+                &[only] => post(wr.wr_id, &[only])?,
+                list => post(wr.wr_id, list)?,
+            }
             *next = wr.next;
         }
     }
     Ok(())
 }
 
-pub unsafe extern "C" fn post_recv(
+unsafe extern "C" fn post_recv<const OBSERVED: bool>(
     qp: *mut ibv_qp,
     first: *mut ibv_recv_wr,
     bad: *mut *mut ibv_recv_wr,
 ) -> c_int {
-    // SAFETY: the caller vouches for the queue pair, the chain and its lists.
+    // SAFETY: the caller vouches for the chain and its lists, and the handle is the start of a `Qp`.
     unsafe {
-        post_chain(
-            POST_RECV,
+        post_chain::<OBSERVED, _, _>(
+            "ibv_post_recv",
             (qp, first, bad),
             #[inline(always)]
-            |engine, next| {
-                let id = (*qp).handle;
-                let qp = engine.qps.confirm(id, qp)?;
-                qp.post_receives_in_lane(
-                    &engine.nic,
+            |next| {
+                (*qp.cast::<Qp>()).receive(
+                    &mut Turn::new(),
                     #[inline(always)]
-                    || {
-                        let wr = next.as_ref().filter(|wr| wr.num_sge == 1)?;
-                        let buffer = wr.sg_list.as_ref()?;
-                        *next = wr.next;
-                        Some((wr.wr_id, buffer))
+                    |responder, turn| {
+                        let result = each_receive(
+                            next,
+                            #[inline(always)]
+                            |wr_id, list| responder.post(wr_id, list),
+                        );
+                        responder.use_new_receives(turn);
+                        result
                     },
-                );
-                let result = each_receive(
-                    next,
-                    #[inline(always)]
-                    |wr_id, list| qp.post_receive(&mut engine.nic, wr_id, list),
-                );
-                if qp.has_parked() {
-                    // The sender may have given up meanwhile.
-                    engine.pump();
-                    engine.replay(id);
-                }
-                result
+                )
             },
         )
     }
 }
 
-pub unsafe extern "C" fn post_srq_recv(
+unsafe extern "C" fn post_srq_recv<const OBSERVED: bool>(
     srq: *mut ibv_srq,
     first: *mut ibv_recv_wr,
     bad: *mut *mut ibv_recv_wr,
 ) -> c_int {
-    // SAFETY: the caller vouches for the queue, the chain and its lists.
+    // SAFETY: the caller vouches for the chain and its lists, and the handle is the start of an `Srq`.
     unsafe {
-        post_chain(
-            POST_SRQ_RECV,
+        post_chain::<OBSERVED, _, _>(
+            "ibv_post_srq_recv",
             (srq, first, bad),
             #[inline(always)]
-            |engine, next| {
-                let id = (*srq).handle;
-                let srq = engine.nic.srqs.confirm(id, srq)?;
-                let result = each_receive(next, |wr_id, list| srq.queue.post(wr_id, list));
-                if !srq.starved.is_empty() {
-                    engine.feed_starved(id);
+            |next| {
+                let srq = &*srq.cast::<Srq>();
+                let (result, has_starved) =
+                    srq.post(|queue| each_receive(next, |wr_id, list| queue.post(wr_id, list)));
+                if has_starved {
+                    current()?.dispatcher.feed_starved(srq);
                 }
                 result
             },
@@ -209,35 +258,52 @@ pub unsafe extern "C" fn post_srq_recv(
     }
 }
 
-pub unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, wanted: c_int, out: *mut ibv_wc) -> c_int {
-    /// Programs written for a NIC spin without end, here perhaps on the core that their peer needs.
-    const EMPTY_POLLS_PER_YIELD: u32 = 1 << 12;
-    let mut starving = false;
-    let result = with(
+unsafe extern "C" fn poll_cq<const OBSERVED: bool>(
+    handle: *mut ibv_cq,
+    wanted: c_int,
+    out: *mut ibv_wc,
+) -> c_int {
+    const NAME: &str = "ibv_poll_cq";
+    let result = guarded(
         #[inline(always)]
-        |engine| {
-            engine.nic.faults.count_call(POLL_CQ)?;
-            // SAFETY: the caller vouches for the queue, and has room for `wanted` completions.
-            let taken = unsafe {
-                engine
-                    .poll_cq((*cq).handle, cq, wanted.max(0) as usize, |index, wc| out.add(index).write(wc))?
+        || {
+            let process = current()?;
+            if OBSERVED {
+                process.host.faults.count_call(NAME)?;
+            }
+            // SAFETY: the handle is the start of a `Cq`, and the caller has room for `wanted` completions.
+            let (cq, out) = unsafe {
+                (
+                    &*handle.cast::<Cq>(),
+                    if wanted > 0 {
+                        std::slice::from_raw_parts_mut(out.cast(), wanted as usize)
+                    } else {
+                        &mut []
+                    },
+                )
             };
-            engine.empty_polls =
-                if taken == 0 { (engine.empty_polls + 1) % EMPTY_POLLS_PER_YIELD } else { 0 };
-            starving = engine.empty_polls == EMPTY_POLLS_PER_YIELD - 1;
-            Ok(taken)
+            match process.dispatcher.poll(cq, out) {
+                // The overrun was explained when it happened.
+                0 if cq.queue.has_overrun() => Err(Error::routine(libc::EOVERFLOW)),
+                taken => Ok(taken),
+            }
         },
     );
     match result {
         // An empty poll is not traced: there are millions.
-        Ok(0) => {
-            if starving && crate::report::is_drop_in() {
-                std::thread::yield_now();
-            }
-            0
-        }
-        Ok(taken) if !crate::report::tracing() => taken as c_int,
-        _ => outcome::count(reported(POLL_CQ, &[("cq", &{ cq }), ("num_entries", &{ wanted })], result))
+        Ok(taken) if taken == 0 || !OBSERVED => taken as c_int,
+        _ => outcome::count(reported(NAME, &[("cq", &{ handle }), ("num_entries", &{ wanted })], result))
             as c_int,
     }
+}
+
+/// # Safety
+/// The headers have followed `cq` to get here.
+pub unsafe fn arm(cq: *mut ibv_cq, solicited_only: c_int) -> Result {
+    // SAFETY: passed on. The handle is the start of a `Cq`.
+    let (context, cq) = unsafe { (&*(*cq).context, &*cq.cast::<Cq>()) };
+    if context.cmd_fd == INHERITED {
+        return Err(inherited());
+    }
+    guarded(|| current().map(|process| process.dispatcher.arm(cq, solicited_only != 0)))
 }

@@ -4,18 +4,20 @@ use std::ffi::c_int;
 use std::fmt::Debug;
 use std::time::Duration;
 
-use crate::engine::Engine;
-use crate::engine::process::with;
+use crate::cancel;
+use crate::cm::manager::Cm;
 use crate::error::{Error, Result};
 use crate::report::{self, explain};
+use crate::runtime::process::with;
 
-/// Runs a call under the lock, unless a fault is injected, and again for as long as it must wait.
-pub fn locked<T>(name: &str, mut call: impl FnMut(&mut Engine) -> Result<T>) -> Result<T> {
+/// Runs a call under the control lock, and again for as long as it must wait.
+pub fn patiently<T>(name: &str, mut call: impl FnMut(&mut Cm) -> Result<T>) -> Result<T> {
     const NAP: Duration = Duration::from_micros(500);
     const NAPS_BEFORE_EXPLAINING: u32 = 1000;
-    let mut result = with(|engine| engine.nic.faults.count_call(name).and_then(|()| call(engine)));
+    let mut result = with(&mut call);
     let mut naps = 0_u32;
     while let Some(wait) = result.as_ref().err().filter(|error| error.errno() == Error::MUST_WAIT) {
+        let _deferred = cancel::defer();
         naps = naps.saturating_add(1);
         if naps == NAPS_BEFORE_EXPLAINING {
             explain!("{name} {}", wait.why());

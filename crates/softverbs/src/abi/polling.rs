@@ -4,11 +4,11 @@ use std::ffi::c_int;
 
 use rdma_sys::*;
 
-use super::datapath::poll_cq;
-use crate::engine::process::with;
 use crate::error::{Result, ensure};
-use crate::verbs::cq::RawCq;
-use crate::verbs::owned::zeroed;
+use crate::ffi::zeroed;
+use crate::progress::watchlist::RawCq;
+use crate::runtime::process::with;
+use crate::verbs::cq::create_cq;
 
 /// The fields from the byte length to the DLID path bits, which every device has.
 const STANDARD_FIELDS: u64 = 0x7f;
@@ -24,15 +24,17 @@ pub fn create(context: *mut ibv_context, init: &ibv_cq_init_attr_ex) -> Result<*
         EOPNOTSUPP,
         "this device has no timestamps, VLANs, flow tags or tag matching"
     );
-    with(|engine| {
-        let handle = engine.create_cq(
+    with(|cm| {
+        let handle = create_cq(
+            &mut cm.verbs,
             context,
             init.cqe as c_int,
             init.cq_context,
             init.channel,
             init.comp_vector as c_int,
         )?;
-        let cq = &mut engine.nic.cqs.find(handle)?.raw.cq;
+        // SAFETY: the CQ is an extended one, and nobody else has it yet.
+        let cq = unsafe { &mut *handle.cast::<ibv_cq_ex>() };
         cq.start_poll = Some(start_poll);
         cq.next_poll = Some(next_poll);
         cq.end_poll = Some(end_poll);
@@ -50,7 +52,7 @@ unsafe extern "C" fn next_poll(cq: *mut ibv_cq_ex) -> c_int {
     let mut wc = zeroed::<ibv_wc>();
     // SAFETY: the headers pass an extended CQ, which begins with a plain one and is followed by `current`.
     unsafe {
-        match poll_cq(cq.cast(), 1, &mut wc) {
+        match (*(*cq).context).ops.poll_cq.map_or(-libc::EINVAL, |poll_cq| poll_cq(cq.cast(), 1, &mut wc)) {
             0 => libc::ENOENT,
             1 => {
                 ((*cq).wr_id, (*cq).status) = (wc.wr_id, wc.status);

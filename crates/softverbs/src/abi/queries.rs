@@ -4,11 +4,12 @@ use std::ffi::c_int;
 
 use rdma_sys::*;
 
-use super::Out;
+use crate::cm::lifetime;
 use crate::device::PORT;
-use crate::engine::process::with;
 use crate::error::{Error, Result, ensure, error};
-use crate::verbs::owned::zeroed;
+use crate::ffi::{Out, zeroed};
+use crate::runtime::process::with;
+use crate::verbs::context;
 
 /// A null-terminated list, for [`free_list`].
 fn list<T>(items: &[*mut T], count: Option<Out<c_int>>) -> Result<*mut *mut T> {
@@ -24,11 +25,11 @@ fn list<T>(items: &[*mut T], count: Option<Out<c_int>>) -> Result<*mut *mut T> {
 }
 
 pub fn device_list(count: Option<Out<c_int>>) -> Result<*mut *mut ibv_device> {
-    with(|engine| list(&engine.nic.devices.iter().map(|device| device.raw()).collect::<Vec<_>>(), count))
+    with(|cm| list(&cm.verbs.devices.iter().map(|device| device.raw()).collect::<Vec<_>>(), count))
 }
 
 pub fn context_list(count: Option<Out<c_int>>) -> Result<*mut *mut ibv_context> {
-    with(|engine| list(&engine.cm_contexts()?, count))
+    with(|cm| list(&lifetime::cm_contexts(cm)?, count))
 }
 
 pub unsafe fn free_list<T>(list: *mut *mut T) -> Result {
@@ -50,7 +51,7 @@ unsafe fn write_sized<T>(to: *mut T, size: usize, value: &T) -> Result {
 
 pub unsafe fn port(context: *mut ibv_context, port: u8, out: *mut ibv_port_attr, size: usize) -> Result {
     // SAFETY: the caller passed the size.
-    with(|engine| unsafe { write_sized(out, size, &engine.port(context, port)?.port_attributes()) })
+    with(|cm| unsafe { write_sized(out, size, &cm.verbs.port(context, port)?.port_attributes()) })
 }
 
 pub unsafe fn old_port(context: *mut ibv_context, number: u8, out: *mut _compat_ibv_port_attr) -> Result {
@@ -64,7 +65,7 @@ pub unsafe fn device(
     out: *mut ibv_device_attr_ex,
     size: usize,
 ) -> Result {
-    let orig_attr = with(|engine| Ok(engine.nic.device_behind(context)?.attributes()))?;
+    let orig_attr = with(|cm| Ok(cm.verbs.device_behind(context)?.attributes()))?;
     let device_cap_flags_ex = orig_attr.device_cap_flags.into();
     // SAFETY: the caller passed the size.
     unsafe {
@@ -85,7 +86,7 @@ pub unsafe fn gid_entry(
     size: usize,
 ) -> Result {
     ensure!(flags == 0, EINVAL, "flags must be 0");
-    let entry = with(|engine| engine.gid_entry(context, port, index))?
+    let entry = with(|cm| context::gid_entry(&cm.verbs, context, port, index))?
         .ok_or_else(|| Error::routine(libc::ENODATA))?;
     // SAFETY: the caller passed the size.
     unsafe { write_sized(out, size, &entry) }
@@ -99,10 +100,10 @@ pub unsafe fn gid_table(
     size: usize,
 ) -> Result<usize> {
     ensure!(flags == 0, EINVAL, "flags must be 0");
-    let entries = with(|engine| {
-        let slots = 0..engine.nic.device_behind(context)?.gid_table_len();
+    let entries = with(|cm| {
+        let slots = 0..cm.verbs.device_behind(context)?.gid_table_len();
         slots
-            .filter_map(|index| engine.gid_entry(context, PORT.into(), index).transpose())
+            .filter_map(|index| context::gid_entry(&cm.verbs, context, PORT.into(), index).transpose())
             .collect::<Result<Vec<_>>>()
     })?;
     if entries.len() > room {
@@ -126,5 +127,5 @@ pub fn fork_status() -> Result<ibv_fork_status> {
 
 /// Only a write's last byte is ordered, which is less than this call asks about.
 pub fn data_in_order(qp: *mut ibv_qp, _opcode: u32, _flags: u32) -> Result<c_int> {
-    with(|engine| engine.qps.id(qp).map(|_| 0))
+    with(|cm| cm.verbs.qps.id(qp).map(|_| 0))
 }

@@ -1,4 +1,4 @@
-//! What connection managers tell each other. It travels in the link's ring, so it cannot overtake data.
+//! What connection managers tell each other. It travels on the link's socket.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
@@ -13,8 +13,10 @@ pub const DISCONNECT: u8 = 5;
 pub const TIMED_OUT: u8 = 6;
 
 /// InfiniBand's reasons for a rejection.
+pub const NO_RESOURCES: u8 = 3;
 pub const NO_LISTENER: u8 = 8;
 pub const BY_CONSUMER: u8 = 28;
+pub const OTHER_VERSION: u8 = 31;
 
 pub const MAX_PRIVATE_DATA: usize = 255;
 

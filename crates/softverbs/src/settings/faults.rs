@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Item, quantity};
+use super::syntax::{Item, quantity};
+use crate::exports::{EXPORTS, OPERATIONS};
 
 /// One fault. Calls and requests are counted from 1, in each process.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,26 +50,24 @@ pub enum When {
     After(Duration),
 }
 
-impl Item {
-    pub(super) fn fault(&self) -> Result<Fault, String> {
-        let Self { device, name, value } = self;
-        let outage = |kind| when(value).map(|when| Fault::Outage { kind, device: *device, when });
-        let fault = match name.as_str() {
-            "port-down" => outage(Outage::PortDown),
-            "silent" => outage(Outage::Silent),
-            "fatal" => outage(Outage::Fatal),
-            "delay" | "call" | "request" if device.is_some() => Err("takes no device".to_owned()),
-            "delay" => duration(value).map(Fault::Delay),
-            "call" => call(value),
-            "request" => ordinal(value).map(Fault::Request),
-            _ => {
-                return Err(format!(
-                    "{name:?} is not a fault: use port-down, silent, fatal, delay, call, request"
-                ));
-            }
-        };
-        fault.map_err(|why| format!("{name}: {why}"))
-    }
+pub(super) fn parse(item: &Item) -> Result<Fault, String> {
+    let Item { device, name, value } = item;
+    let outage = |kind| when(value).map(|when| Fault::Outage { kind, device: *device, when });
+    let fault = match name.as_str() {
+        "port-down" => outage(Outage::PortDown),
+        "silent" => outage(Outage::Silent),
+        "fatal" => outage(Outage::Fatal),
+        "delay" | "call" | "request" if device.is_some() => Err("takes no device".to_owned()),
+        "delay" => duration(value).map(Fault::Delay),
+        "call" => call(value),
+        "request" => ordinal(value).map(Fault::Request),
+        _ => {
+            return Err(format!(
+                "{name:?} is not a fault: use port-down, silent, fatal, delay, call, request"
+            ));
+        }
+    };
+    fault.map_err(|why| format!("{name}: {why}"))
 }
 
 fn call(text: &str) -> Result<Fault, String> {
@@ -76,7 +75,7 @@ fn call(text: &str) -> Result<Fault, String> {
         return Ok(Fault::Call { name: None, nth: ordinal(text)? });
     }
     let (name, nth) = text.split_once(':').map_or((text, "1"), |(name, nth)| (name.trim(), nth.trim()));
-    if !crate::abi::has_function(name) {
+    if !EXPORTS.contains(&name) && !OPERATIONS.contains(&name) {
         return Err(format!("there is no function {name:?}: use N, FUNCTION or FUNCTION:N"));
     }
     Ok(Fault::Call { name: Some(name.to_owned()), nth: ordinal(nth)? })

@@ -2,7 +2,20 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Item, Profile, quantity};
+use super::syntax::{Item, quantity, switch};
+
+/// The kind of fabric that the devices imitate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    /// An InfiniBand port with generous limits, which takes any address and every shortcut.
+    None,
+    /// InfiniBand: an address needs a LID.
+    Ib,
+    /// RoCE: an address needs a GRH.
+    Roce,
+    /// iWARP: only rdma_cm connects.
+    Iwarp,
+}
 
 macro_rules! limits {
     ($(#[doc = $help:literal] $name:literal $field:ident: $type:ty = $read:expr;)*) => {
@@ -95,11 +108,9 @@ impl Limits {
     }
 }
 
-impl Item {
-    pub(super) fn limit(&self, devices: &mut [Limits]) -> Result<(), String> {
-        let chosen = self.device.map_or(0..devices.len(), |index| index..index + 1);
-        devices[chosen].iter_mut().try_for_each(|limits| limits.set(&self.name, &self.value))
-    }
+pub(super) fn apply(item: &Item, devices: &mut [Limits]) -> Result<(), String> {
+    let chosen = item.device.map_or(0..devices.len(), |index| index..index + 1);
+    devices[chosen].iter_mut().try_for_each(|limits| limits.set(&item.name, &item.value))
 }
 
 fn size(text: &str) -> Option<u64> {
@@ -128,5 +139,5 @@ fn mtu(text: &str) -> Result<u32, String> {
 
 /// A name with no value turns its flag on.
 fn flag(text: &str) -> Result<bool, String> {
-    Ok(text.is_empty() || super::switch(text)?)
+    Ok(text.is_empty() || switch(text)?)
 }

@@ -2,25 +2,14 @@
 
 mod faults;
 mod limits;
+mod syntax;
 
 pub use faults::{Fault, Outage, When};
-pub use limits::{LIMITS, Limits};
+pub use limits::{LIMITS, Limits, Profile};
+use syntax::{items, switch};
 
 /// The most devices that a fabric has.
 pub const MAX_DEVICES: usize = 16;
-
-/// The kind of fabric that the devices imitate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Profile {
-    /// An InfiniBand port with generous limits, which takes any address and every shortcut.
-    None,
-    /// InfiniBand: an address needs a LID.
-    Ib,
-    /// RoCE: an address needs a GRH.
-    Roce,
-    /// iWARP: only rdma_cm connects.
-    Iwarp,
-}
 
 /// Everything that can be set.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,12 +49,14 @@ impl Settings {
         let profile = variable("PROFILE").read(profile)?;
         let mut devices = vec![Limits::of(profile); variable("DEVICES").read(device_count)?];
         let count = devices.len();
-        variable("LIMIT").read(|list| items(list, count).try_for_each(|item| item?.limit(&mut devices)))?;
+        variable("LIMIT")
+            .read(|list| items(list, count).try_for_each(|item| limits::apply(&item?, &mut devices)))?;
         Ok(Self {
             fabric: variable("FABRIC").read(fabric)?,
             profile,
             devices,
-            faults: variable("FAULT").read(|list| items(list, count).map(|item| item?.fault()).collect())?,
+            faults: variable("FAULT")
+                .read(|list| items(list, count).map(|item| faults::parse(&item?)).collect())?,
             quiet: variable("QUIET").read(switch)?,
             trace: variable("TRACE").read(switch)?,
         })
@@ -81,32 +72,6 @@ impl Variable {
     fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, String> {
         parse(&self.value).map_err(|why| format!("{}: {why}", self.name))
     }
-}
-
-/// One `[softN:]NAME[=VALUE]` of a list, in lower case.
-struct Item {
-    device: Option<usize>,
-    name: String,
-    value: String,
-}
-
-fn items(list: &str, devices: usize) -> impl Iterator<Item = Result<Item, String>> {
-    list.split(',').filter(|item| !item.trim().is_empty()).map(move |item| {
-        let item = item.to_lowercase();
-        let (name, value) = item.split_once('=').unwrap_or((&item, ""));
-        let (device, name) = match name.split_once(':') {
-            Some((device, name)) => (Some(device_index(device.trim(), devices)?), name),
-            None => (None, name),
-        };
-        Ok(Item { device, name: name.trim().replace('_', "-"), value: value.trim().to_owned() })
-    })
-}
-
-fn device_index(name: &str, devices: usize) -> Result<usize, String> {
-    let index = name.strip_prefix("soft").and_then(|index| index.parse().ok());
-    index
-        .filter(|&index| index < devices)
-        .ok_or_else(|| format!("there is no device {name:?}: the last of {devices} is soft{}", devices - 1))
 }
 
 fn device_count(text: &str) -> Result<usize, String> {
@@ -133,20 +98,6 @@ fn fabric(text: &str) -> Result<String, String> {
         return Err(format!("the name has {} bytes, and the limit is {LONGEST}", text.len()));
     }
     Ok(text.to_owned())
-}
-
-fn switch(text: &str) -> Result<bool, String> {
-    match text.to_lowercase().as_str() {
-        "" | "0" | "no" | "off" | "false" => Ok(false),
-        "1" | "yes" | "on" | "true" => Ok(true),
-        _ => Err(format!("{text:?} is neither 1 nor 0")),
-    }
-}
-
-/// Splits `64 KiB` into its number and its unit.
-fn quantity(text: &str) -> Option<(u64, &str)> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    Some((number.parse().ok()?, unit.trim()))
 }
 
 #[cfg(test)]

@@ -1,25 +1,24 @@
-//! A ring of records from one process to another, with no atomic read-modify-write on its steady path.
+//! A ring of packets from one process to another, with no atomic read-modify-write.
 //!
-//! A record is one cache line: a [`Head`] and a body. The body holds a small payload, or else an
-//! [`Extension`]; any other payload goes to a byte ring beside the cells, at a place that both ends compute.
-//! So a cell only ever holds a head, and old payload can never pass for a new record.
+//! A packet is one cache line: a header, perhaps an extension, and the payload if that fits. Any other payload
+//! goes to a byte ring beside the cells, at a place that both ends compute. So old payload can never pass for a
+//! header.
 //!
-//! Ordering: the writer fills the cell and the payload, then stores the cell's last head word, which holds
-//! the lap, with `Release`; the reader loads that word with `Acquire`. Space comes back the same way,
-//! through [`Receipts`].
+//! Ordering: the writer fills the cell and the payload, then stores the cell's first word, which holds the
+//! packet's number, with `Release`; the reader loads that word with `Acquire`. Space comes back the same way.
+//! The reader gives a packet's space back only once it has executed it, so that is also the ACK.
 
 use std::cell::UnsafeCell;
-use std::os::fd::AsFd;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Mapping, Span, prefetch};
-use crate::fabric::wire::{Extension, Head, flag};
+use crate::mem::mapping::{Mapped, Shareable, View};
+use crate::mem::span::Span;
+use crate::queue::packet::{Extension, Header, Packet, flag};
 use crate::sync::{AtomicU32, AtomicU64};
 
-const CELLS: u64 = 1024;
-const BYTES: u64 = 256 << 10;
 const LINE: u64 = 64;
+const BODY: usize = 48;
 /// How many cells ahead each end of a stream fetches.
 const WRITE_AHEAD: u64 = 8;
 const READ_AHEAD: u64 = 4;
@@ -27,174 +26,208 @@ const READ_AHEAD: u64 = 4;
 const PAYLOADS_AHEAD: u64 = 4;
 const MOST_LINES_AHEAD: u64 = 32;
 const SHORT_PAYLOAD: u64 = 1024;
-/// The largest payload that travels in the cell itself.
-pub const BODY: usize = 40;
-/// The largest payload of one record.
-pub const CHUNK: usize = 32 << 10;
-/// The size of the file behind a link: a ring each way.
-pub const FILE_LEN: usize = 2 * size_of::<Ring>();
-/// Where the first ring's cells and receipts lie in that file, for a fuzzer to overwrite.
-#[cfg(any(test, fuzzing))]
-pub const CELLS_AT: usize = std::mem::offset_of!(Ring, cells);
-#[cfg(any(test, fuzzing))]
-pub const RECEIPTS_AT: usize = std::mem::offset_of!(Ring, receipts);
 
 #[repr(C, align(64))]
 struct Cell {
-    head: [AtomicU64; 3],
+    /// From the low end: the packet's number, the payload's length, the opcode and the flags.
+    head: AtomicU64,
+    imm: AtomicU32,
+    _unused: AtomicU32,
     body: UnsafeCell<[u8; BODY]>,
 }
 
-/// Two lines, because CPUs fetch them in pairs.
-#[repr(C, align(128))]
-struct Alone<T>(T);
+#[repr(C, align(64))]
+struct Line(UnsafeCell<[u8; LINE as usize]>);
 
-/// What the reader tells the writer.
-#[repr(C)]
-struct Receipts {
+/// How far the reader has come.
+#[repr(C, align(128))]
+pub struct Acks {
     cells: AtomicU64,
     bytes: AtomicU64,
-    /// Each record before this one has been executed, unless a notice says otherwise...
-    settled: AtomicU64,
-    /// ...and those notices lie before this record of the opposite ring.
-    notices: AtomicU64,
 }
 
-#[repr(C, align(4096))]
-struct Ring {
-    bytes: UnsafeCell<[u8; BYTES as usize]>,
-    cells: [Cell; CELLS as usize],
-    /// Keeps what is fetched past the last cell from being the lines below.
-    _gap: [Cell; WRITE_AHEAD as usize],
-    receipts: Alone<Receipts>,
-    /// How closely the reader watches the ring.
-    attention: Alone<AtomicU32>,
-    /// What the writer is touching of the reader's own memory.
-    visit: Alone<AtomicU64>,
+// SAFETY: these have only atomics, and bytes that are reached as a `Span`.
+unsafe impl Shareable for Cell {}
+// SAFETY: as above.
+unsafe impl Shareable for Line {}
+// SAFETY: as above.
+unsafe impl Shareable for Acks {}
+
+/// A ring's size in cells and in bytes, each a power of two.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Size {
+    pub cells: u64,
+    pub bytes: u64,
+}
+
+impl Size {
+    /// The memory that the ring takes, but for its [`Acks`].
+    pub fn len(self) -> u64 {
+        self.cells * LINE + self.bytes
+    }
+}
+
+/// Starts to fetch a cache line that another core has, so that several misses overlap.
+#[inline(always)]
+pub fn prefetch<T, const TO_WRITE: bool>(line: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and cannot fault.
+    unsafe {
+        if TO_WRITE {
+            std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        } else {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = line;
 }
 
 /// One end's view of a ring, and how far that end has come.
-struct Cursor {
-    ring: *const Ring,
-    cells: u64,
-    bytes: u64,
-    _mapping: Rc<Mapping>,
+pub struct Cursor {
+    cells: Mapped<[Cell]>,
+    lines: Mapped<[Line]>,
+    acks: Mapped<Acks>,
+    size: Size,
+    position: u64,
+    byte_position: u64,
 }
 
 impl Cursor {
+    pub fn new(view: &Arc<View>, place: u64, acks: u64, size: Size) -> rustix::io::Result<Self> {
+        assert!(size.cells.is_power_of_two() && size.bytes.is_power_of_two());
+        Ok(Self {
+            cells: Mapped::slice(view, place, size.cells as usize)?,
+            lines: Mapped::slice(view, place + size.cells * LINE, (size.bytes / LINE) as usize)?,
+            acks: Mapped::new(view, acks)?,
+            size,
+            position: 0,
+            byte_position: 0,
+        })
+    }
+
+    /// The longest payload: no more than a quarter of the ring, so that it fits in a ring that is half empty.
     #[inline(always)]
-    fn ring(&self) -> &Ring {
-        // SAFETY: the mapping is kept alive, any bytes are a `Ring`, and all of it is interior-mutable.
-        unsafe { &*self.ring }
+    fn chunk(&self) -> usize {
+        (self.size.bytes / 4).min(32 << 10) as usize
     }
 
     #[inline(always)]
     fn cell(&self) -> &Cell {
-        &self.ring().cells[(self.cells % CELLS) as usize]
+        // SAFETY: the number of cells is a power of two, so the mask keeps the index below it.
+        unsafe { self.cells.get_unchecked(self.position as usize & (self.cells.len() - 1)) }
     }
 
     /// Only to prefetch: at the end of a lap it lies past the cells.
     #[inline(always)]
     fn cell_ahead(&self, count: u64) -> *const Cell {
-        self.ring().cells.as_ptr().wrapping_add((self.cells % CELLS + count) as usize)
+        std::ptr::from_ref(self.cell()).wrapping_add(count as usize)
     }
 
     /// Only to prefetch: a line of the byte ring, counted from where the next payload is likely to start.
     #[inline(always)]
-    fn line_ahead(&self, count: u64) -> *const u8 {
-        self.ring().bytes.get().cast::<u8>().wrapping_add(((self.bytes + count * LINE) % BYTES) as usize)
+    fn line_ahead(&self, count: u64) -> *const Line {
+        let offset = self.byte_position & (self.size.bytes - 1);
+        self.lines.as_ptr().wrapping_byte_add((offset + count * LINE) as usize)
     }
 
-    /// Never zero on the first lap, and never the same on two laps in a row.
+    /// Never zero on the first lap, and never that of the cell's last packet.
     #[inline(always)]
-    fn lap(&self) -> u16 {
-        (self.cells / CELLS + 1) as u16
+    fn number(&self) -> u32 {
+        (self.position as u32).wrapping_add(1)
     }
 
-    /// The current cell's body. The caller picks the lifetime: see [`Reader::peek`].
     #[inline(always)]
-    fn body<'a>(&self) -> Span<'a> {
+    fn body(&self) -> Span<'_> {
         // SAFETY: the body lies in the mapping.
         unsafe { Span::new(self.cell().body.get().cast(), BODY) }
     }
 
-    /// Where the payload of a record with this head lies, and the byte position after it.
+    /// Where a payload lies, and the byte position after it. None if it is longer than a chunk.
     #[inline(always)]
-    fn payload<'a>(&self, head: &Head) -> (Span<'a>, u64) {
-        let len = head.len as usize;
-        if len <= BODY && head.flags & flag::EXTENDED == 0 {
-            return (self.body().part(0, len), self.bytes);
+    fn payload(&self, extended: bool, len: usize) -> Option<(Span<'_>, u64)> {
+        if let Some(in_cell) = self.body().get(if extended { size_of::<Extension>() } else { 0 }, len) {
+            return Some((in_cell, self.byte_position));
         }
-        let room = (len as u64).next_multiple_of(LINE);
-        let wraps = self.bytes % BYTES + room > BYTES;
-        let start = if wraps { self.bytes.next_multiple_of(BYTES) } else { self.bytes };
-        // SAFETY: the byte ring lies in the mapping.
-        let bytes = unsafe { Span::new(self.ring().bytes.get().cast(), BYTES as usize) };
-        (bytes.part((start % BYTES) as usize, len), start + room)
+        let (room, mask) = ((len as u64).next_multiple_of(LINE), self.size.bytes - 1);
+        let wraps = (self.byte_position & mask) + room > self.size.bytes;
+        let start = if wraps { (self.byte_position | mask) + 1 } else { self.byte_position };
+        // SAFETY: the byte ring lies in the mapping, and is interior-mutable.
+        let bytes = unsafe { Span::new(self.lines.as_ptr().cast_mut().cast(), self.size.bytes as usize) };
+        Some((bytes.get((start & mask) as usize, len).filter(|_| len <= self.chunk())?, start + room))
     }
-}
-
-/// Maps a link's file, to write ring `outgoing` and read ring `incoming`, each 0 or 1.
-pub fn open(file: impl AsFd, outgoing: usize, incoming: usize) -> rustix::io::Result<(Writer, Reader)> {
-    let mapping = Rc::new(Mapping::new(file, 0, FILE_LEN)?);
-    let cursor = |index: usize| {
-        let ring = mapping.span().part(index * size_of::<Ring>(), size_of::<Ring>()).start().cast();
-        Cursor { ring, cells: 0, bytes: 0, _mapping: mapping.clone() }
-    };
-    Ok((
-        Writer { at: cursor(outgoing), freed_cells: 0, freed_bytes: 0, burst: 0 },
-        Reader { at: cursor(incoming) },
-    ))
 }
 
 pub struct Writer {
     at: Cursor,
-    freed_cells: u64,
-    freed_bytes: u64,
-    /// The records written since one came back. Cells are fetched ahead from the second on: in an exchange that
-    /// would take from the reader the cell that it looks at next.
+    /// The positions up to which the ring is known to be no more than half full.
+    easy_cells: u64,
+    easy_bytes: u64,
+    /// The packets written since the program last polled. Cells are fetched ahead from the second on: in an
+    /// exchange that would take from the reader the cell that it looks at next.
     pub burst: u32,
 }
 
 impl Writer {
-    /// The number of records written so far.
-    #[inline(always)]
-    pub fn position(&self) -> u64 {
-        self.at.cells
+    pub fn new(at: Cursor) -> Self {
+        Self { easy_cells: at.size.cells / 2, easy_bytes: at.size.bytes / 2, at, burst: 0 }
     }
 
-    /// Writes one record, whose payload `fill` provides. False if there is no room.
+    /// The number of packets written so far.
+    #[inline(always)]
+    pub fn position(&self) -> u64 {
+        self.at.position
+    }
+
+    /// The number of packets that the reader has executed.
+    #[inline(always)]
+    pub fn acked(&self) -> u64 {
+        self.at.acks.cells.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub fn chunk(&self) -> usize {
+        self.at.chunk()
+    }
+
+    /// Writes one packet, whose `len` bytes of payload, a chunk at most, `fill` provides. False if there is no room.
     ///
-    /// A record that leaves the ring over half full asks the reader for a wake-up. A full ring therefore
-    /// always holds such a record, and the writer may sleep.
+    /// A packet that leaves the ring over half full asks for an ACK. A full ring therefore always holds such a
+    /// packet, and the writer may sleep.
     #[inline(always)]
     pub fn write<E>(
         &mut self,
-        mut head: Head,
+        mut header: Header,
         extension: Option<&Extension>,
+        len: usize,
         fill: impl FnOnce(Span<'_>) -> Result<(), E>,
     ) -> Result<bool, E> {
-        if extension.is_some() {
-            head.flags |= flag::EXTENDED;
+        let (payload, end) = self.at.payload(extension.is_some(), len).expect("a payload is at most a chunk");
+        if self.at.position >= self.easy_cells || end > self.easy_bytes {
+            let (acks, size) = (&self.at.acks, self.at.size);
+            (self.easy_cells, self.easy_bytes) = (
+                acks.cells.load(Acquire).wrapping_add(size.cells / 2),
+                acks.bytes.load(Acquire).wrapping_add(size.bytes / 2),
+            );
+            let (cells_over, bytes_over) =
+                ((self.at.position + 1).saturating_sub(self.easy_cells), end.saturating_sub(self.easy_bytes));
+            if cells_over > size.cells / 2 || bytes_over > size.bytes / 2 {
+                return Ok(false);
+            }
+            header.flags |= if cells_over + bytes_over > 0 { flag::ACK_REQUEST } else { 0 };
         }
-        let (payload, end) = self.at.payload(&head);
-        let room = end - self.at.bytes;
-        if self.exceeds(CELLS / 2, BYTES / 2, end) {
-            let Some(flags) = self.look_for_room(end) else { return Ok(false) };
-            head.flags |= flags;
+        let (cell, number) = (self.at.cell(), self.at.number());
+        if let Some(extension) = extension {
+            header.flags |= flag::EXTENDED;
+            self.at.body().part(0, size_of::<Extension>()).copy_from(Span::of(extension));
         }
         fill(payload)?;
-        if let Some(extension) = extension {
-            self.at.body().copy_from(Span::of(extension));
-        }
-        let [first, second, last] = head.pack(self.at.lap());
-        let cell = self.at.cell();
-        cell.head[0].store(first, Relaxed);
-        cell.head[1].store(second, Relaxed);
-        cell.head[2].store(last, Release);
-        self.at.cells += 1;
+        cell.imm.store(header.imm, Relaxed);
+        let rest = len as u64 | u64::from(header.opcode) << 16 | u64::from(header.flags) << 24;
+        cell.head.store(u64::from(number) | rest << 32, Release);
+        let room = end - std::mem::replace(&mut self.at.byte_position, end);
+        self.at.position += 1;
         self.burst = self.burst.wrapping_add(1);
-        self.at.bytes = end;
         if (1..=SHORT_PAYLOAD).contains(&room) && self.burst >= 2 {
             let lines = (PAYLOADS_AHEAD * room / LINE).min(MOST_LINES_AHEAD);
             (0..lines).for_each(|count| prefetch::<_, true>(self.at.line_ahead(count)));
@@ -205,90 +238,39 @@ impl Writer {
         }
         Ok(true)
     }
-
-    /// The flags that a record which ends at byte `end` needs. None if it does not fit.
-    #[cold]
-    fn look_for_room(&mut self, end: u64) -> Option<u8> {
-        self.read_receipts();
-        (!self.exceeds(CELLS, BYTES, end))
-            .then(|| if self.exceeds(CELLS / 2, BYTES / 2, end) { flag::WAKE } else { 0 })
-    }
-
-    #[inline(always)]
-    fn exceeds(&self, cells: u64, bytes: u64, end: u64) -> bool {
-        self.at.cells.wrapping_sub(self.freed_cells) >= cells || end.wrapping_sub(self.freed_bytes) > bytes
-    }
-
-    /// Learns what the reader has freed. Gives the number of records.
-    #[inline]
-    pub fn read_receipts(&mut self) -> u64 {
-        let receipts = &self.at.ring().receipts.0;
-        (self.freed_cells, self.freed_bytes) = (receipts.cells.load(Acquire), receipts.bytes.load(Acquire));
-        self.freed_cells
-    }
-
-    /// How many records the reader has executed, if `opposite` has seen every notice that qualifies that.
-    #[inline]
-    pub fn settled(&self, opposite: &Reader) -> Option<u64> {
-        let receipts = &self.at.ring().receipts.0;
-        let settled = receipts.settled.load(Acquire);
-        (receipts.notices.load(Relaxed) <= opposite.at.cells).then_some(settled)
-    }
-
-    #[inline(always)]
-    pub fn attention(&self) -> &AtomicU32 {
-        &self.at.ring().attention.0
-    }
-
-    #[inline(always)]
-    pub fn visit(&self) -> &AtomicU64 {
-        &self.at.ring().visit.0
-    }
-}
-
-/// A record as its reader sees it. The head is a private copy.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub head: Head,
-    pub body: Span<'a>,
-    pub payload: Span<'a>,
-}
-
-impl Record<'_> {
-    /// The record's extension, or that of a message which is whole in this record.
-    #[inline(always)]
-    pub fn extension(&self) -> Extension {
-        if self.head.flags & flag::EXTENDED == 0 {
-            return Extension { total: self.head.len, ..Extension::default() };
-        }
-        self.body.read()
-    }
 }
 
 /// The writer broke the format.
 #[derive(Debug)]
 pub struct Corrupt;
 
+/// The place after a packet.
+#[derive(Clone, Copy)]
+pub struct Next(u64);
+
 pub struct Reader {
     at: Cursor,
 }
 
 impl Reader {
-    #[inline(always)]
-    pub fn has_record(&self) -> bool {
-        Head::lap(self.at.cell().head[2].load(Relaxed)) == self.at.lap()
+    pub fn new(at: Cursor) -> Self {
+        Self { at }
     }
 
-    /// While there is no record: keeps fetching where its payload would start, so that the two misses overlap.
+    #[inline(always)]
+    pub fn position(&self) -> u64 {
+        self.at.position
+    }
+
+    #[inline(always)]
+    pub fn has_packet(&self) -> bool {
+        self.at.cell().head.load(Relaxed) as u32 == self.at.number()
+    }
+
+    /// While there is no packet: keeps fetching where its payload would start, so that the two misses overlap.
     #[inline(always)]
     pub fn anticipate(&self) {
         (0..2).for_each(|count| prefetch::<_, false>(self.at.line_ahead(count)));
-    }
-
-    /// Fetches the next cell for a process that only sends, so that an answer is at hand when it polls.
-    #[inline(always)]
-    pub fn glance(&self) {
-        prefetch::<_, false>(self.at.cell_ahead(0));
     }
 
     /// There is a backlog: fetches the cells that follow.
@@ -297,53 +279,31 @@ impl Reader {
         (1..=READ_AHEAD).for_each(|count| prefetch::<_, false>(self.at.cell_ahead(count)));
     }
 
-    /// Looks at the next record, whose bytes the writer leaves alone until [`Self::free`].
-    ///
-    /// # Safety
-    /// The record is not used after this reader is dropped.
+    /// Looks at the next packet. One without an extension gets that of a message which is whole in it.
     #[inline(always)]
-    pub unsafe fn peek<'a>(&self) -> Result<Option<(Record<'a>, u64)>, Corrupt> {
+    pub fn peek(&self) -> Result<Option<(Packet<'_>, Next)>, Corrupt> {
         let cell = self.at.cell();
-        let last = cell.head[2].load(Acquire);
-        if Head::lap(last) != self.at.lap() {
+        let head = cell.head.load(Acquire);
+        if head as u32 != self.at.number() {
             return Ok(None);
         }
-        let head = Head::unpack([cell.head[0].load(Relaxed), cell.head[1].load(Relaxed), last]);
-        if head.len as usize > CHUNK {
-            return Err(Corrupt);
-        }
-        let (payload, end) = self.at.payload(&head);
-        Ok(Some((Record { head, body: self.at.body(), payload }, end)))
+        let header =
+            Header { opcode: (head >> 48) as u8, flags: (head >> 56) as u8, imm: cell.imm.load(Relaxed) };
+        let (extended, len) = (header.flags & flag::EXTENDED != 0, (head >> 32) as u16);
+        let (payload, end) = self.at.payload(extended, len.into()).ok_or(Corrupt)?;
+        let extension = if extended {
+            self.at.body().read()
+        } else {
+            Extension { total: len.into(), ..Extension::default() }
+        };
+        Ok(Some((Packet { header, extension, payload }, Next(end))))
     }
 
-    /// Moves past the record that [`Self::peek`] gave with this position.
+    /// Acknowledges the packet that [`Self::peek`] gave, gives its space back, and moves past it.
     #[inline(always)]
-    pub fn take(&mut self, end: u64) {
-        self.at.cells += 1;
-        self.at.bytes = end;
-    }
-
-    /// Gives back the space of every record taken.
-    #[inline(always)]
-    pub fn free(&self) {
-        let receipts = &self.at.ring().receipts.0;
-        receipts.bytes.store(self.at.bytes, Release);
-        receipts.cells.store(self.at.cells, Release);
-    }
-
-    /// Acknowledges every record taken, subject to the notices before position `notices` of the opposite ring.
-    #[inline(always)]
-    pub fn settle(&self, notices: u64) {
-        let receipts = &self.at.ring().receipts.0;
-        receipts.notices.store(notices, Relaxed);
-        receipts.settled.store(self.at.cells, Release);
-    }
-
-    pub fn attention(&self) -> &AtomicU32 {
-        &self.at.ring().attention.0
-    }
-
-    pub fn visit(&self) -> &AtomicU64 {
-        &self.at.ring().visit.0
+    pub fn ack(&mut self, next: Next) {
+        (self.at.position, self.at.byte_position) = (self.at.position + 1, next.0);
+        self.at.acks.bytes.store(self.at.byte_position, Release);
+        self.at.acks.cells.store(self.at.position, Release);
     }
 }

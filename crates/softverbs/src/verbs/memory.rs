@@ -1,48 +1,20 @@
 //! Memory regions and windows.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::Ordering::Acquire;
-use std::time::{Duration, Instant};
 
 use rdma_sys::*;
-use rustix::mm::Advice;
 
-use super::keys::{Asker, Denied, Key, Kind, access};
-use super::owned::Owned;
+use super::registry::Verbs;
 use super::table::Id;
-use crate::engine::{Engine, Nic};
 use crate::error::{Result, ensure, error};
-use crate::report::explain;
-use crate::shm::{self, board};
+use crate::ffi::Owned;
+use crate::mem::guarded::{pages, populate};
+use crate::mem::keys::{Grant, access};
+use crate::mem::span::Span;
+use crate::qp::host::Host;
 
-/// How long a peer that has stopped in the middle of a copy may hold up this process.
-const PATIENCE: Duration = Duration::from_millis(500);
 /// Flags that a device may ignore.
 const OPTIONAL_ACCESS: u32 = 0x3ff0_0000 | ibv_access_flags::IBV_ACCESS_HUGETLB.0;
-
-/// The whole pages that a range touches: their start and their length.
-fn pages(start: *mut u8, len: u64) -> (*mut u8, u64) {
-    let page = rustix::param::page_size();
-    let lead = start.addr() % page;
-    (start.wrapping_sub(lead), if len == 0 { 0 } else { (len + lead as u64).next_multiple_of(page as u64) })
-}
-
-/// Faults a range in, as pinning it would, which proves that it is mapped with the rights needed.
-fn populate(start: *mut u8, len: u64, writable: bool) -> Result {
-    let (first, len) = pages(start, len);
-    let advice = if writable { Advice::LinuxPopulateWrite } else { Advice::LinuxPopulateRead };
-    // SAFETY: this advice changes no byte, and fails on a range that is not mapped.
-    let advise = |len| unsafe { rustix::mm::madvise(first.cast(), len, advice) };
-    // Linux before 5.14 refuses the advice even for an empty range, and so cannot tell.
-    let usable = advise(len as usize).is_ok() || advise(0).is_err();
-    ensure!(
-        usable,
-        EFAULT,
-        "the range at {start:?} is not all mapped{}",
-        if writable { " writable" } else { "" }
-    );
-    Ok(())
-}
 
 fn check_access(rights: u32) -> Result {
     use access::*;
@@ -58,295 +30,193 @@ fn check_access(rights: u32) -> Result {
     Ok(())
 }
 
-impl Nic {
-    /// After something was withdrawn from the board: waits for the peers whose visit it `concerns`.
-    pub fn see_visitors_out(&mut self, concerns: impl Fn(u64) -> bool) {
-        if self.fabric.peers.is_empty() {
-            return;
-        }
-        shm::fence_everyone();
-        for link in self.fabric.peers.iter().map(|&id| &self.fabric.links[id]) {
-            let mut deadline = None;
-            while let visit = link.reader.visit().load(Acquire)
-                && concerns(visit)
-                && !link.has_hung_up()
-            {
-                if Instant::now() > *deadline.get_or_insert_with(|| Instant::now() + PATIENCE) {
-                    explain!(
-                        "a peer has stopped while it copies to or from this process: that memory is not reused"
-                    );
-                    self.keys.by_key(visit as u32).inspect(|key| self.fabric.heap.spoil(key.start.addr()));
-                    break;
-                }
-                std::thread::yield_now();
-            }
-        }
-    }
-
-    fn next_key(&self) -> Result<u32> {
-        let id = self.keys.next_id()?;
-        Ok(id << 8 | self.keys.generation(id).wrapping_add(id.wrapping_mul(157)) & 0xff)
-    }
-
-    /// Checks a registration that takes the place of `replaced` locked bytes.
-    fn check_region(&self, pd: Id, start: *mut u8, len: u64, rights: u32, replaced: u64) -> Result {
-        check_access(rights)?;
-        ensure!(
-            len <= 1 << 47 && start.addr().checked_add(len as usize).is_some(),
-            EINVAL,
-            "{len} bytes are too many"
-        );
-        let limit = self.device_of(self.pds[pd].context).limits.locked_memory;
-        let (needed, used) = (pages(start, len).1, self.locked - replaced);
-        ensure!(
-            used + needed <= limit,
-            ENOMEM,
-            "{needed} bytes on top of {used} exceed the locked-memory limit of {limit}"
-        );
-        if self.fabric.heap.locate(start.addr(), len as usize).is_none() {
-            populate(start, len, rights & (access::LOCAL_WRITE | access::MW_BIND) != 0)?;
-        }
-        Ok(())
-    }
-
-    /// Counts a region's memory and its domain as used, and lends it to peers if it lies in the heap.
-    fn activate_region(&mut self, id: Id) {
-        let Key { key, pd, access, iova, len, start, ref mut kind } = self.keys[id];
-        self.pds[pd].users += 1;
-        self.locked += pages(start, len).1;
-        let place = self.fabric.heap.locate(start.addr(), len as usize).filter(|_| self.fabric.shortcuts);
-        if let Kind::Region { lent, .. } = kind {
-            *lent = place.is_some();
-        }
-        if let Some(place) = place {
-            self.fabric.heap.board().post_region(key, &board::Region { pd, access, iova, len, place });
-        }
-    }
-
-    fn deactivate_region(&mut self, id: Id) {
-        let Key { key, pd, len, start, .. } = self.keys[id];
-        self.pds[pd].users -= 1;
-        self.locked -= pages(start, len).1;
-        if matches!(self.keys[id].kind, Kind::Region { lent: true, .. }) {
-            self.fabric.heap.board().withdraw_region(key);
-            self.see_visitors_out(|visit| visit as u32 == key);
-        }
-    }
-
-    /// The number of a region that no window is bound to.
-    fn unbound_region(&self, mr: *mut ibv_mr) -> Result<Id> {
-        let id = self.keys.id(mr)?;
-        let Kind::Region { windows, .. } = self.keys[id].kind else {
-            return Err(error!(EINVAL, "that is a window"));
-        };
-        ensure!(windows == 0, EBUSY, "{windows} windows are still bound to the region");
-        Ok(id)
-    }
-
-    pub fn remove_keys_of(&mut self, pd: Id) {
-        for id in self.keys.select(|key| key.pd == pd) {
-            if matches!(self.keys[id].kind, Kind::Region { .. }) {
-                self.deactivate_region(id);
-            }
-            self.keys.remove(id);
-        }
-    }
-
-    /// Points a window at a region, or at none.
-    fn attach_window(&mut self, window: Id, to: Option<Id>, through: Option<Id>) {
-        let Kind::Window { region, qp, .. } = &mut self.keys[window].kind else { return };
-        *qp = through;
-        for (region, change) in [(std::mem::replace(region, to), -1), (to, 1)] {
-            if let Some(Kind::Region { windows, .. }) = region.map(|region| &mut self.keys[region].kind) {
-                *windows = windows.wrapping_add_signed(change);
-            }
-        }
-    }
-
-    /// Executes a bind that was posted to queue pair `qp` of domain `pd`.
-    pub fn bind_window(&mut self, qp: Id, pd: Id, bind: &bind_mw_t) -> Result<(), Denied> {
-        let info = &bind.bind_info;
-        let id = self.keys.id(bind.mw).map_err(|_| "the window does not exist")?;
-        let Key { kind: Kind::Window { raw, region: bound, .. }, pd: window_pd, .. } = &self.keys[id] else {
-            return Err("that is no window".into());
-        };
-        let type_2 = raw.type_ == ibv_mw_type::IBV_MW_TYPE_2;
-        let zero_based = info.mw_access_flags & access::ZERO_BASED != 0;
-        for (wrong, why) in [
-            (*window_pd != pd, "the window belongs to another protection domain than the QP"),
-            (type_2 && bound.is_some(), "a window of type 2 must be invalidated before it is bound again"),
-            (type_2 && info.length == 0, "a window of type 2 cannot be empty"),
-            (!type_2 && zero_based, "a window of type 1 cannot be zero-based"),
-        ] {
-            if wrong {
-                return Err(why.into());
-            }
-        }
-        let (mut region, mut start) = (None, std::ptr::null_mut());
-        if info.length > 0 {
-            let id = self.keys.id(info.mr).map_err(|_| "the region does not exist")?;
-            let writes = info.mw_access_flags & (access::REMOTE_WRITE | access::REMOTE_ATOMIC) != 0;
-            let asker = Asker::local(pd, access::MW_BIND | if writes { access::LOCAL_WRITE } else { 0 });
-            (region, start) =
-                (Some(id), self.keys.reach(asker, self.keys[id].key, info.addr, info.length)?.start());
-        }
-        self.attach_window(id, region, type_2.then_some(qp));
-        let window = &mut self.keys[id];
-        window.key = id << 8 | bind.rkey & 0xff;
-        window.access = info.mw_access_flags & access::REMOTE;
-        (window.iova, window.len, window.start) =
-            (if zero_based { 0 } else { info.addr }, info.length, start);
-        Ok(())
-    }
-
-    pub fn invalidate_window(&mut self, pd: Id, key: u32) -> Result<(), Denied> {
-        match self.keys.by_key(key).filter(|entry| entry.pd == pd).map(|entry| &entry.kind) {
-            Some(Kind::Window { raw, .. }) if raw.type_ == ibv_mw_type::IBV_MW_TYPE_2 => {
-                self.attach_window(key >> 8, None, None);
-                Ok(())
-            }
-            _ => Err(format!(
-                "key {key:#x} is no window of type 2 in this domain, so it cannot be invalidated"
-            )
-            .into()),
-        }
-    }
+fn locked_bytes(grant: &Grant) -> u64 {
+    pages(grant.start, grant.len as usize).1 as u64
 }
 
-impl Engine {
-    pub fn reg_mr(
-        &mut self,
-        pd: *mut ibv_pd,
-        addr: *mut c_void,
-        len: usize,
-        rights: c_int,
-    ) -> Result<*mut ibv_mr> {
-        self.reg_mr_iova(pd, addr, len, addr.addr() as u64, rights)
-    }
+/// Checks a registration that takes the place of `replaced` locked bytes.
+fn check_region(verbs: &Verbs, grant: &Grant, replaced: u64) -> Result {
+    let Grant { len, start, .. } = *grant;
+    check_access(grant.access)?;
+    ensure!(len <= 1 << 47 && start.checked_add(len as usize).is_some(), EINVAL, "{len} bytes are too many");
+    let limit = verbs.device_of(verbs.pds[grant.pd].context).limits.locked_memory;
+    let (needed, used) = (locked_bytes(grant), verbs.locked - replaced);
+    ensure!(
+        used + needed <= limit,
+        ENOMEM,
+        "{needed} bytes on top of {used} exceed the locked-memory limit of {limit}"
+    );
+    Ok(())
+}
 
-    pub fn reg_mr_iova(
-        &mut self,
-        pd: *mut ibv_pd,
-        addr: *mut c_void,
-        len: usize,
-        iova: u64,
-        rights: c_int,
-    ) -> Result<*mut ibv_mr> {
-        self.reg_mr_iova2(pd, addr, len, iova, rights as u32)
-    }
+/// Faults a region in, which takes long and so is done with no lock held. True if it lies in the heap.
+pub fn pin(host: &Host, grant: &Grant) -> Result<bool> {
+    let (start, len) = (std::ptr::with_exposed_provenance_mut(grant.start), grant.len as usize);
+    let (in_heap, writable) = (
+        host.node.heap.contains(grant.start, len),
+        grant.access & (access::LOCAL_WRITE | access::MW_BIND) != 0,
+    );
+    // SAFETY: only the kernel looks at the range, and fails if it is not mapped.
+    let is_usable = in_heap || populate(unsafe { Span::new(start, len) }, writable).is_ok();
+    ensure!(
+        is_usable,
+        EFAULT,
+        "the range at {start:?} is not all mapped{}",
+        if writable { " writable" } else { "" }
+    );
+    Ok(in_heap)
+}
 
-    pub fn reg_mr_iova2(
-        &mut self,
-        pd: *mut ibv_pd,
-        addr: *mut c_void,
-        length: usize,
-        iova: u64,
-        access: u32,
-    ) -> Result<*mut ibv_mr> {
-        let nic = &mut self.nic;
-        let (pd_id, key, start, len) = (nic.pds.id(pd)?, nic.next_key()?, addr.cast(), length as u64);
-        let in_step = (iova ^ addr.addr() as u64).is_multiple_of(rustix::param::page_size() as u64);
-        ensure!(in_step, EINVAL, "addr {addr:?} and iova {iova:#x} differ in their offset within a page");
-        nic.check_region(pd_id, start, len, access, 0)?;
-        let context = nic.pds[pd_id].raw.context;
-        let raw = Owned::new(ibv_mr { context, pd, addr, length, handle: key >> 8, lkey: key, rkey: key });
-        let iova = if access & access::ZERO_BASED == 0 { iova } else { 0 };
-        let handle = raw.as_ptr();
-        let kind = Kind::Region { raw, windows: 0, lent: false };
-        nic.keys.insert(handle, Key { key, pd: pd_id, access, iova, len, start, kind })?;
-        nic.activate_region(key >> 8);
-        Ok(handle)
-    }
+/// What `ibv_reg_mr` is asked for, if that is allowed.
+pub fn plan(
+    verbs: &Verbs,
+    pd: *mut ibv_pd,
+    addr: *mut c_void,
+    len: usize,
+    iova: u64,
+    access: u32,
+) -> Result<Grant> {
+    let (pd, start) = (verbs.pds.id(pd)?, addr.expose_provenance());
+    let in_step = (iova ^ start as u64).is_multiple_of(rustix::param::page_size() as u64);
+    ensure!(in_step, EINVAL, "addr {addr:?} and iova {iova:#x} differ in their offset within a page");
+    let iova = if access & access::ZERO_BASED == 0 { iova } else { 0 };
+    let grant = Grant { key: 0, pd, access, iova, len: len as u64, start };
+    check_region(verbs, &grant, 0).map(|()| grant)
+}
 
-    pub fn rereg_mr(
-        &mut self,
-        mr: *mut ibv_mr,
-        flags: c_int,
-        pd: *mut ibv_pd,
-        addr: *mut c_void,
-        len: usize,
-        rights: c_int,
-    ) -> Result {
-        type Flags = ibv_rereg_mr_flags;
-        let nic = &mut self.nic;
-        let id = nic.unbound_region(mr)?;
+/// Makes a key valid, lends its region if that is `in_heap`, and gives the struct that shows it to the program.
+fn activate(verbs: &mut Verbs, grant: Grant, in_heap: bool) -> Result<(ibv_mr, Grant)> {
+    // SAFETY: the program gives the memory to the device by registering it, and the heap cannot shrink.
+    let grant = unsafe { verbs.host.keys.add_region(grant, in_heap) }?;
+    if in_heap {
+        verbs.host.node.lend(grant, verbs.host.keys.table_len());
+    }
+    verbs.locked += locked_bytes(&grant);
+    let (pd, key) = (&mut verbs.pds[grant.pd], grant.key);
+    pd.users += 1;
+    let (addr, length) = (std::ptr::with_exposed_provenance_mut(grant.start), grant.len as usize);
+    Ok((
+        ibv_mr {
+            context: pd.raw.context,
+            pd: pd.raw.as_ptr(),
+            addr,
+            length,
+            handle: key >> 8,
+            lkey: key,
+            rkey: key,
+        },
+        grant,
+    ))
+}
+
+/// Makes a key invalid. Before the call returns, whoever was using it has finished.
+fn deactivate(verbs: &mut Verbs, grant: &Grant) -> Result {
+    let (host, key) = (verbs.host.clone(), grant.key);
+    let (removed, visitors) = (host.keys.remove_region(key)?, host.node.withdraw(key));
+    verbs.locked -= locked_bytes(grant);
+    verbs.pds[grant.pd].users -= 1;
+    verbs.afterwards.push(Box::new(move || {
+        host.keys.release(removed);
+        host.node.see_visitors_out(key, visitors);
+    }));
+    Ok(())
+}
+
+/// Registers what [`plan`] gave and [`pin`] has faulted in.
+pub fn register(verbs: &mut Verbs, pd: *mut ibv_pd, grant: Grant, in_heap: bool) -> Result<*mut ibv_mr> {
+    let grant = Grant { pd: verbs.pds.id(pd)?, ..grant };
+    check_region(verbs, &grant, 0)?;
+    verbs.regions.next_id()?;
+    let (raw, grant) = activate(verbs, grant, in_heap)?;
+    let raw = Owned::new(raw);
+    verbs.regions.insert(raw.as_ptr(), (raw, grant))
+}
+
+pub fn rereg_mr(
+    verbs: &mut Verbs,
+    mr: *mut ibv_mr,
+    flags: c_int,
+    pd: *mut ibv_pd,
+    addr: *mut c_void,
+    len: usize,
+    rights: c_int,
+) -> Result {
+    type Flags = ibv_rereg_mr_flags;
+    let id = verbs.regions.id(mr)?;
+    ensure!(
+        (1..=Flags::IBV_REREG_MR_FLAGS_SUPPORTED.0).contains(&(flags as u32)),
+        EINVAL,
+        "flags {flags:#x} are unknown"
+    );
+    let changes = |flag: Flags| flags as u32 & flag.0 != 0;
+    let old = verbs.regions[id].1;
+    let mut new = old;
+    if changes(Flags::IBV_REREG_MR_CHANGE_PD) {
+        new.pd = verbs.pds.id(pd)?;
         ensure!(
-            (1..=Flags::IBV_REREG_MR_FLAGS_SUPPORTED.0).contains(&(flags as u32)),
-            EINVAL,
-            "flags {flags:#x} are unknown"
-        );
-        let changes = |flag: Flags| flags as u32 & flag.0 != 0;
-        let old = &nic.keys[id];
-        let pd = if changes(Flags::IBV_REREG_MR_CHANGE_PD) { nic.pds.id(pd)? } else { old.pd };
-        ensure!(
-            nic.pds[pd].context == nic.pds[old.pd].context,
+            verbs.pds[new.pd].context == verbs.pds[old.pd].context,
             EINVAL,
             "the new PD belongs to another context"
         );
-        let rights = if changes(Flags::IBV_REREG_MR_CHANGE_ACCESS) { rights as u32 } else { old.access };
-        let moves = changes(Flags::IBV_REREG_MR_CHANGE_TRANSLATION);
-        let (start, len, iova) = if moves {
-            (addr.cast(), len as u64, addr.addr() as u64)
-        } else {
-            (old.start, old.len, old.iova)
-        };
-        nic.check_region(pd, start, len, rights, pages(old.start, old.len).1)?;
-        nic.deactivate_region(id);
-        let key = &mut nic.keys[id];
-        (key.pd, key.access, key.start, key.len, key.iova) = (pd, rights, start, len, iova);
-        if let Kind::Region { raw, .. } = &mut key.kind {
-            (raw.pd, raw.addr, raw.length) = (nic.pds[pd].raw.as_ptr(), start.cast(), len as usize);
+    }
+    if changes(Flags::IBV_REREG_MR_CHANGE_ACCESS) {
+        new.access = rights as u32;
+    }
+    if changes(Flags::IBV_REREG_MR_CHANGE_TRANSLATION) {
+        (new.start, new.len, new.iova) = (addr.expose_provenance(), len as u64, addr.addr() as u64);
+    }
+    check_region(verbs, &new, locked_bytes(&old))?;
+    let in_heap = pin(&verbs.host, &new)?;
+    deactivate(verbs, &old)?;
+    let shown = activate(verbs, new, in_heap)?;
+    let (raw, grant) = &mut verbs.regions[id];
+    (**raw, *grant) = shown;
+    Ok(())
+}
+
+pub fn dereg_mr(verbs: &mut Verbs, mr: *mut ibv_mr) -> Result {
+    let id = verbs.regions.id(mr)?;
+    // On a NIC, what has been sent by now would have landed by now.
+    verbs.dispatcher.answer_doorbells(&mut |_, _| {});
+    remove_region(verbs, id)
+}
+
+fn remove_region(verbs: &mut Verbs, id: Id) -> Result {
+    deactivate(verbs, &{ verbs.regions[id].1 })?;
+    verbs.regions.remove(id);
+    Ok(())
+}
+
+pub fn alloc_mw(verbs: &mut Verbs, pd: *mut ibv_pd, type_: ibv_mw_type::Type) -> Result<*mut ibv_mw> {
+    let (id, handle) = (verbs.pds.id(pd)?, verbs.windows.next_id()?);
+    let rkey = match type_ {
+        ibv_mw_type::IBV_MW_TYPE_1 | ibv_mw_type::IBV_MW_TYPE_2 => {
+            verbs.host.keys.add_window(id, type_ == ibv_mw_type::IBV_MW_TYPE_2)?
         }
-        nic.activate_region(id);
-        Ok(())
-    }
+        _ => return Err(error!(EINVAL, "there is no window type {type_}")),
+    };
+    let raw = Owned::new(ibv_mw { context: verbs.pds[id].raw.context, pd, rkey, handle, type_ });
+    verbs.pds[id].users += 1;
+    verbs.windows.insert(raw.as_ptr(), (raw, rkey, id))
+}
 
-    pub fn dereg_mr(&mut self, mr: *mut ibv_mr) -> Result {
-        // On a NIC, what has been sent by now would have landed by now.
-        self.pump();
-        let id = self.nic.unbound_region(mr)?;
-        self.nic.deactivate_region(id);
-        self.nic.keys.remove(id);
-        Ok(())
-    }
+pub fn dealloc_mw(verbs: &mut Verbs, mw: *mut ibv_mw) -> Result {
+    remove_window(verbs, verbs.windows.id(mw)?);
+    Ok(())
+}
 
-    pub fn alloc_mw(&mut self, pd: *mut ibv_pd, type_: ibv_mw_type::Type) -> Result<*mut ibv_mw> {
-        let nic = &mut self.nic;
-        let (pd_id, key) = (nic.pds.id(pd)?, nic.next_key()?);
-        ensure!(
-            matches!(type_, ibv_mw_type::IBV_MW_TYPE_1 | ibv_mw_type::IBV_MW_TYPE_2),
-            EINVAL,
-            "there is no window type {type_}"
-        );
-        let raw = Owned::new(ibv_mw {
-            context: nic.pds[pd_id].raw.context,
-            pd,
-            rkey: key,
-            handle: key >> 8,
-            type_,
-        });
-        let handle = raw.as_ptr();
-        let kind = Kind::Window { raw, region: None, qp: None };
-        nic.pds[pd_id].users += 1;
-        nic.keys.insert(
-            handle,
-            Key { key, pd: pd_id, access: 0, iova: 0, len: 0, start: std::ptr::null_mut(), kind },
-        )
-    }
+fn remove_window(verbs: &mut Verbs, id: Id) {
+    let ((_, key, pd), host) = (*verbs.windows.remove(id), verbs.host.clone());
+    verbs.pds[pd].users -= 1;
+    host.keys.remove_window(key);
+    verbs.afterwards.push(Box::new(move || host.keys.wait_for_readers()));
+}
 
-    pub fn dealloc_mw(&mut self, mw: *mut ibv_mw) -> Result {
-        let id = self.nic.keys.id(mw)?;
-        self.nic.attach_window(id, None, None);
-        let window = self.nic.keys.remove(id);
-        self.nic.pds[window.pd].users -= 1;
-        Ok(())
-    }
-
-    pub fn allocate(&mut self, len: usize) -> Result<*mut c_void> {
-        Ok(self.nic.fabric.heap.allocate(len)?.cast())
-    }
-
-    pub fn free(&mut self, start: *mut c_void, _len: usize) -> Result {
-        if start.is_null() { Ok(()) } else { self.nic.fabric.heap.free(start.addr()) }
-    }
+pub fn remove_keys_of(verbs: &mut Verbs, pd: Id) -> Result {
+    verbs.windows.select(|window| window.2 == pd).into_iter().for_each(|window| remove_window(verbs, window));
+    verbs
+        .regions
+        .select(|region| region.1.pd == pd)
+        .into_iter()
+        .try_for_each(|region| remove_region(verbs, region))
 }

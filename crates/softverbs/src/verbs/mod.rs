@@ -1,12 +1,11 @@
-//! The verbs objects, but for queue pairs. Each file adds the calls on its object to the engine.
+//! The calls that make, change and destroy verbs objects: a file for each kind, over one registry of handles.
 
 pub mod address;
 pub mod context;
 pub mod cq;
-pub mod events;
-pub mod fifo;
-pub mod keys;
 pub mod memory;
-pub mod owned;
-pub mod receive;
+pub mod outage;
+pub mod qp;
+pub mod registry;
+pub mod srq;
 pub mod table;

@@ -98,30 +98,16 @@ impl<T> Table<T> {
         Ok(&mut self[id])
     }
 
-    /// The quick way, for a pointer whose struct claims to have number `id`.
-    #[inline(always)]
-    pub fn confirm<C>(&mut self, id: Id, handle: *mut C) -> Result<&mut T> {
-        let what = self.what;
-        self.claimed(id, handle).ok_or_else(|| unknown(what, handle.addr()))
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.slots.iter().filter_map(|slot| slot.object.as_deref())
     }
 
-    #[inline(always)]
-    pub fn claimed<C>(&mut self, id: Id, handle: *mut C) -> Option<&mut T> {
-        self.slots.get_mut(id as usize).filter(|slot| slot.address == handle.addr())?.object.as_deref_mut()
-    }
-
-    #[inline(always)]
     pub fn get(&self, id: Id) -> Option<&T> {
         self.slots.get(id as usize)?.object.as_deref()
     }
 
-    #[inline(always)]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         self.slots.get_mut(id as usize)?.object.as_deref_mut()
-    }
-
-    pub fn any(&self, wanted: impl Fn(&T) -> bool) -> bool {
-        self.slots.iter().any(|slot| slot.object.as_deref().is_some_and(&wanted))
     }
 
     /// The numbers of the objects that `wanted` picks.
@@ -133,14 +119,12 @@ impl<T> Table<T> {
 impl<T> Index<Id> for Table<T> {
     type Output = T;
 
-    #[inline(always)]
     fn index(&self, id: Id) -> &T {
         self.get(id).expect("an object outlives its users")
     }
 }
 
 impl<T> IndexMut<Id> for Table<T> {
-    #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
         self.get_mut(id).expect("an object outlives its users")
     }

@@ -1,0 +1,122 @@
+//! A CQ as the program has it: its entries, and the halves of queue pairs that each poll of it serves.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Weak};
+
+use biased_lock::Mutex;
+use rdma_sys::{ibv_cq, ibv_cq_ex, ibv_wc};
+
+use crate::ffi::Handle;
+use crate::qp::pair::Qp;
+use crate::queue::cq::CompletionQueue;
+use crate::shm::directory::Source;
+
+/// Each watched half costs every poll a look. Any others have their doorbells rung.
+const MOST_WATCHED: usize = 16;
+/// Up to this many stay watched however quiet they are.
+const FEW: usize = 4;
+
+/// What a doorbell stands for: half of a queue pair, or with none the process's datagrams.
+#[derive(Clone)]
+pub struct Half {
+    pub source: Source,
+    pub qp: Option<Arc<Qp>>,
+}
+
+impl PartialEq for Half {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source && self.qp.as_ref().map(Arc::as_ptr) == other.qp.as_ref().map(Arc::as_ptr)
+    }
+}
+
+/// An extended CQ, and the completion that its `read_*` functions look at.
+#[repr(C)]
+pub struct RawCq {
+    pub cq: ibv_cq_ex,
+    pub current: ibv_wc,
+}
+
+#[repr(C, align(128))]
+pub struct Cq {
+    pub raw: Handle<RawCq>,
+    pub queue: Arc<CompletionQueue>,
+    /// Set by a poll while the CQ is not armed, and cleared by the progress thread's tick.
+    pub was_polled: AtomicBool,
+    pub empty_polls: AtomicU32,
+    is_watching: AtomicBool,
+    /// Each with whether it has had work since the list was last trimmed.
+    watched: Mutex<Vec<(Half, bool)>>,
+    pub this: Weak<Self>,
+}
+
+impl Cq {
+    /// `queue` is given the address by which the program will know the CQ.
+    pub fn new(raw: RawCq, queue: impl FnOnce(usize) -> CompletionQueue) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            raw: Handle::new(raw),
+            queue: Arc::new(queue(this.as_ptr().expose_provenance())),
+            was_polled: false.into(),
+            empty_polls: 0.into(),
+            is_watching: false.into(),
+            watched: Mutex::default(),
+            this: this.clone(),
+        })
+    }
+
+    pub fn handle(&self) -> *mut ibv_cq {
+        self.raw.as_ptr().cast()
+    }
+
+    /// Calls `serve` for each watched half, unless another thread is polling. It gives whether there was work, or None
+    /// to stop, and then those that were left out come first next time.
+    #[inline(always)]
+    pub fn serve_watched(&self, mut serve: impl FnMut(&Half) -> Option<bool>) {
+        let Some(mut watched) = self.is_watching.load(Relaxed).then(|| self.watched.try_lock()).flatten()
+        else {
+            return;
+        };
+        for (position, (half, was_busy)) in watched.iter_mut().enumerate() {
+            match serve(half) {
+                Some(had_work) => *was_busy |= had_work,
+                None => return watched.rotate_left(position),
+            }
+        }
+    }
+
+    /// Watches a half from now on, if the CQ is being polled and has room. Calls `announce` if so.
+    pub fn watch(&self, half: &Half, announce: impl FnOnce()) -> bool {
+        let Some(mut watched) = self.watched.try_lock() else { return false };
+        let is_known = watched.iter().any(|(other, _)| other == half);
+        if !self.was_polled.load(Relaxed)
+            || self.queue.is_armed()
+            || !is_known && watched.len() == MOST_WATCHED
+        {
+            return false;
+        }
+        if !is_known {
+            // Messages come before ACKs.
+            let position = if half.source.is_requester() { watched.len() } else { 0 };
+            watched.insert(position, (half.clone(), true));
+        }
+        self.is_watching.store(true, Relaxed);
+        announce();
+        true
+    }
+
+    /// Stops watching the halves that `unwanted` picks, and gives them.
+    pub fn unwatch(&self, unwanted: impl Fn(&Half) -> bool) -> Vec<Half> {
+        let mut watched = self.watched.lock();
+        let dropped = watched.extract_if(.., |(half, _)| unwanted(half)).map(|(half, _)| half).collect();
+        self.is_watching.store(!watched.is_empty(), Relaxed);
+        dropped
+    }
+
+    /// Stops watching the halves that have had no work since this was last called, and gives them.
+    pub fn trim(&self) -> Vec<Half> {
+        let Some(mut watched) = self.watched.try_lock().filter(|watched| watched.len() > FEW) else {
+            return Vec::new();
+        };
+        watched.extract_if(.., |(_, was_busy)| !std::mem::take(was_busy)).map(|(half, _)| half).collect()
+    }
+}

@@ -1,0 +1,413 @@
+//! The half of a queue pair that takes its peer's packets, has them executed, and answers or refuses them.
+
+use std::sync::Arc;
+
+use rdma_sys::ibv_qp_state::*;
+use rdma_sys::ibv_wc_status::*;
+use rdma_sys::*;
+
+use super::host::Host;
+use crate::error::{Result, ensure};
+use crate::mem::keys::{Lookup, access};
+use crate::mem::readers::Reader;
+use crate::numbers::QPN_MASK;
+use crate::queue::attributes::{Attributes, Service, Spec};
+use crate::queue::executor::{Executor, Refusal};
+use crate::queue::packet::{DatagramExtension, Extension, Failure, Header, Packet, flag, opcode};
+use crate::queue::retry::Stall;
+use crate::queue::turn::{PIECE, Turn, effect};
+use crate::report::{explain, warning};
+use crate::shm::channel::Verdict;
+use crate::shm::directory::entry;
+use crate::shm::inlet::{Expected, Inlet};
+use crate::shm::ring::Writer;
+
+/// What stands between a packet and its execution.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hindrance {
+    None,
+    /// No packet has come through this channel yet.
+    Unheard,
+    /// The oldest packet waits for a receive.
+    Rnr,
+    /// The requester has given up, or has been refused. What is left in the ring is never executed.
+    Deaf,
+}
+
+pub struct Responder {
+    pub executor: Executor,
+    /// There from RTR on, unless the queue pair takes datagrams or its peer's process cannot be reached.
+    pub inlet: Option<Inlet>,
+    hindrance: Hindrance,
+    state: ibv_qp_state::Type,
+    /// In ERR, and no peer can write to a receive's buffer any more.
+    is_flushing: bool,
+    /// How many bytes of the oldest read's response have been written.
+    responded: u32,
+    first_psn: u32,
+    min_rnr_timer: u8,
+    is_limited: bool,
+    reader: Reader,
+    host: Arc<Host>,
+}
+
+impl Responder {
+    pub fn new(spec: Spec, host: Arc<Host>) -> Self {
+        Self {
+            executor: Executor::new(spec),
+            inlet: None,
+            hindrance: Hindrance::Unheard,
+            state: IBV_QPS_RESET,
+            is_flushing: false,
+            responded: 0,
+            first_psn: 0,
+            min_rnr_timer: 0,
+            is_limited: false,
+            reader: Reader::default(),
+            host,
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state == IBV_QPS_ERR
+    }
+
+    /// Takes on new attributes, with any state but RESET and ERR.
+    pub fn configure(&mut self, attributes: &Attributes) {
+        let attr = &attributes.0;
+        self.executor.configure(attr);
+        (self.first_psn, self.min_rnr_timer) = (attr.rq_psn, attr.min_rnr_timer);
+        self.is_limited = attributes.is_limited(&self.executor.spec.device);
+        if !self.has_failed() {
+            self.state = attr.qp_state;
+        }
+    }
+
+    /// The rights with which the requester may reach lent memory by itself. Writing a receive's buffer is one.
+    pub fn direct_rights(&self) -> u32 {
+        self.executor.usable_rights() | access::LOCAL_WRITE
+    }
+
+    /// Starts to take requests through a new channel.
+    pub fn open(&mut self, inlet: Inlet) {
+        for (ahead, receive) in (0..).zip(&self.executor.rq.posted) {
+            if let [buffer] = receive.buffers.list() {
+                inlet.offer(0, ahead, buffer);
+            }
+        }
+        inlet.allow(self.direct_rights())(&self.host.node);
+        inlet.publish(&self.host.node);
+        (self.inlet, self.hindrance, self.responded) = (Some(inlet), Hindrance::Unheard, 0);
+    }
+
+    /// Gives a requester that was reset a new channel, if it has asked for one.
+    #[cold]
+    pub fn renew_if_wanted(&mut self) {
+        let node = &self.host.node;
+        let is_spent = |inlet: &mut Inlet| self.hindrance == Hindrance::Deaf || !inlet.requests.has_packet();
+        let Some(old) = self
+            .inlet
+            .take_if(|inlet| self.state != IBV_QPS_ERR && inlet.is_to_be_replaced(node) && is_spent(inlet))
+        else {
+            return;
+        };
+        let expected = Expected { psn: self.first_psn.wrapping_add(self.executor.executed), ..old.expected };
+        let link = old.link().clone();
+        // The requester has left, so this waits for nothing.
+        old.close(node, entry::NOT_READY);
+        self.executor.restart();
+        match Inlet::new(node, &self.executor.spec, link, expected) {
+            Ok(inlet) => self.open(inlet),
+            Err(error) => warning(format_args!(
+                "QP {:#x} takes no more requests: {}",
+                self.executor.spec.number,
+                error.why()
+            )),
+        }
+    }
+
+    #[inline(always)]
+    pub fn post(&mut self, wr_id: u64, list: &[ibv_sge]) -> Result {
+        ensure!(
+            self.state != IBV_QPS_RESET,
+            EINVAL,
+            "the QP is in RESET, and must reach INIT to take receives"
+        );
+        let Executor { spec, rq, receives_taken, .. } = &mut self.executor;
+        ensure!(spec.cap.max_recv_sge > 0, EINVAL, "the QP has no receive queue of its own: post to the SRQ");
+        let ahead = rq.posted.len() as u64;
+        rq.post(wr_id, list)?;
+        if let (Some(inlet), [buffer]) = (&self.inlet, list) {
+            inlet.offer(*receives_taken, ahead, buffer);
+        }
+        Ok(())
+    }
+
+    /// Follows the posting of receives.
+    #[inline(always)]
+    pub fn use_new_receives(&mut self, turn: &mut Turn<'_>) {
+        if self.is_flushing {
+            self.executor.flush(turn);
+        } else if self.hindrance == Hindrance::Rnr {
+            self.serve(turn);
+        }
+    }
+
+    /// Executes the packets that have come. False if there were none.
+    #[inline(always)]
+    pub fn serve(&mut self, turn: &mut Turn<'_>) -> bool {
+        let Some(inlet) = &self.inlet else { return false };
+        if !inlet.requests.has_packet() {
+            inlet.requests.anticipate();
+            return false;
+        }
+        self.execute_packets(turn);
+        true
+    }
+
+    #[inline(never)]
+    fn execute_packets(&mut self, turn: &mut Turn<'_>) {
+        if (self.hindrance != Hindrance::None || self.executor.spec.device.is_cut_off())
+            && !self.overcome_hindrance(turn)
+        {
+            return;
+        }
+        let Some(inlet) = &mut self.inlet else { return };
+        let (keys, mut budget, mut flags) = (self.host.keys.lookup(&mut self.reader), PIECE as isize, 0);
+        let refusal = loop {
+            let (packet, next) = match inlet.requests.peek() {
+                Ok(Some(found)) => found,
+                Ok(None) => break None,
+                Err(_) => break Some((Failure::invalid("the requester has broken the protocol").into(), 0)),
+            };
+            let (Header { opcode, flags: its_flags, .. }, len) = (packet.header, packet.payload.len());
+            let executed =
+                if opcode == opcode::SEND && its_flags & !(flag::ACK_REQUEST | flag::NO_RNR_RETRY) == 0 {
+                    // The same, in constants, so that the compiler drops all that a plain send does not need.
+                    let (header, extension) =
+                        (Header::default(), Extension { total: len as u32, ..Extension::default() });
+                    self.executor.execute(&Packet { header, extension, ..packet }, &keys, turn)
+                } else if matches!(opcode, opcode::READ | opcode::FETCH_ADD | opcode::COMPARE_SWAP) {
+                    let response = (&mut inlet.responses, &mut self.responded, &mut budget);
+                    match respond(&mut self.executor, &{ packet }, response, &keys, turn) {
+                        Ok(false) => break None,
+                        responded => responded.map(|_| None),
+                    }
+                } else {
+                    execute_any(&mut self.executor, &{ packet }, &keys, turn)
+                };
+            match executed {
+                Ok(completion) => {
+                    inlet.requests.ack(next);
+                    if let Some(wc) = completion {
+                        self.executor.complete(wc, its_flags, turn);
+                    }
+                }
+                Err(refusal) => break Some((refusal, its_flags)),
+            }
+            flags |= its_flags;
+            budget -= len as isize + 256;
+            if turn.is_full() || !inlet.requests.has_packet() {
+                break None;
+            } else if budget <= 0 {
+                turn.effects |= effect::MORE;
+                break None;
+            } else if inlet.requests.position() % 4 == 2 {
+                inlet.requests.read_ahead();
+            }
+        };
+        drop(keys);
+        if flags & flag::ACK_REQUEST != 0 {
+            turn.effects |= effect::PEER_HAS_NEWS;
+        }
+        if let Some((refusal, flags)) = refusal {
+            self.refuse(refusal, flags, turn);
+        }
+    }
+
+    #[cold]
+    fn overcome_hindrance(&mut self, turn: &mut Turn<'_>) -> bool {
+        let Some(inlet) = &mut self.inlet else { return false };
+        match self.hindrance {
+            Hindrance::Deaf => return false,
+            Hindrance::Rnr if inlet.has_requester_left() => {
+                self.hindrance = Hindrance::Deaf;
+                return false;
+            }
+            Hindrance::Unheard if !inlet.find_doorbell() => return false,
+            _ => {}
+        }
+        if self.executor.spec.device.is_cut_off() {
+            if self.executor.spec.service.is_reliable() {
+                inlet.give_verdict(&Verdict::Stall(Stall::Silence));
+            } else {
+                turn.effects |= effect::PEER_HAS_NEWS;
+                while let Ok(Some((_, next))) = inlet.requests.peek() {
+                    inlet.requests.ack(next);
+                }
+            }
+            return false;
+        }
+        if self.hindrance == Hindrance::Unheard {
+            self.executor.meet_requester(inlet.requesters_mtu());
+            turn.effects |= effect::FIRST_PACKET;
+        }
+        self.hindrance = Hindrance::None;
+        true
+    }
+
+    /// Deals with the oldest packet, which could not be executed and has these flags.
+    #[cold]
+    fn refuse(&mut self, refusal: Refusal, flags: u8, turn: &mut Turn<'_>) {
+        let (Some(inlet), spec) = (&mut self.inlet, &self.executor.spec) else { return };
+        let requester = inlet.expected.requester;
+        if !spec.service.is_reliable() {
+            match inlet.requests.peek() {
+                Ok(Some((_, next))) => inlet.requests.ack(next),
+                _ => self.hindrance = Hindrance::Deaf,
+            }
+            turn.effects |= effect::MORE | effect::PEER_HAS_NEWS;
+            return self.drop_unreliable(refusal, requester, turn);
+        }
+        turn.effects |= effect::PEER_HAS_NEWS;
+        let failure = match refusal {
+            Refusal::Rnr if spec.device.is_iwarp() => {
+                Failure::new(IBV_WC_REM_OP_ERR, "no receive is posted, which on iWARP ends the connection")
+            }
+            Refusal::Rnr if flags & flag::NO_RNR_RETRY != 0 => {
+                self.hindrance = Hindrance::Deaf;
+                let failure =
+                    Failure::new(IBV_WC_RNR_RETRY_EXC_ERR, "no receive is posted, and rnr_retry is 0");
+                return inlet.give_verdict(&Verdict::Nak(failure));
+            }
+            Refusal::Rnr => {
+                self.hindrance = Hindrance::Rnr;
+                return inlet.give_verdict(&Verdict::Stall(Stall::Rnr(self.min_rnr_timer)));
+            }
+            Refusal::Failed(failure) => failure,
+        };
+        let status = match failure.status {
+            IBV_WC_REM_ACCESS_ERR => IBV_WC_REM_ACCESS_ERR,
+            IBV_WC_REM_INV_REQ_ERR | IBV_WC_LOC_LEN_ERR => IBV_WC_REM_INV_REQ_ERR,
+            _ => IBV_WC_REM_OP_ERR,
+        };
+        // Within one process the requester explains.
+        if !inlet.link().is_loopback() {
+            explain_failure(spec.number, requester, &failure);
+        }
+        let event = match failure.status {
+            IBV_WC_REM_ACCESS_ERR => Some(ibv_event_type::IBV_EVENT_QP_ACCESS_ERR),
+            IBV_WC_REM_INV_REQ_ERR => Some(ibv_event_type::IBV_EVENT_QP_REQ_ERR),
+            IBV_WC_REM_OP_ERR => Some(ibv_event_type::IBV_EVENT_QP_FATAL),
+            _ => None,
+        };
+        // First, as a program may exit as soon as it hears of the failure.
+        inlet.give_verdict(&Verdict::Nak(Failure::new(status, failure.why)));
+        match event {
+            Some(event) => spec.raise(event),
+            None => self.executor.fail_open_receive(failure.status, turn),
+        }
+        self.fail(turn);
+    }
+
+    /// An unreliable responder drops a bad request. Only a bad receive is its own error.
+    #[cold]
+    fn drop_unreliable(&mut self, refusal: Refusal, from: u32, turn: &mut Turn<'_>) {
+        let number = self.executor.spec.number;
+        let Refusal::Failed(failure) = refusal else { return explain_drop(from, number, Stall::Rnr(0)) };
+        explain_failure(number, from, &failure);
+        if matches!(failure.status, IBV_WC_LOC_LEN_ERR | IBV_WC_LOC_PROT_ERR) {
+            self.executor.fail_open_receive(failure.status, turn);
+            self.fail(turn);
+        }
+    }
+
+    pub fn receive_datagram(&mut self, packet: &Packet<'_>, turn: &mut Turn<'_>) {
+        let DatagramExtension { to, from, is_limited, .. } = zerocopy::transmute!(packet.extension);
+        let spec = &self.executor.spec;
+        let stall = match self.state {
+            _ if spec.service != Service::Ud || to != spec.address() => Stall::NO_QP,
+            _ if spec.device.is_cut_off() => Stall::Silence,
+            IBV_QPS_RESET | IBV_QPS_INIT => Stall::NOT_READY,
+            IBV_QPS_ERR => Stall::FAILED,
+            _ if self.is_limited && is_limited != 0 => Stall::PARTITION,
+            _ => {
+                let received =
+                    self.executor.receive_datagram(packet, &self.host.keys.lookup(&mut self.reader), turn);
+                return received.unwrap_or_else(|refusal| self.drop_unreliable(refusal, from, turn));
+            }
+        };
+        explain_drop(from, to, stall);
+    }
+
+    /// Executes nothing more.
+    pub fn fail(&mut self, turn: &mut Turn<'_>) {
+        (self.state, self.hindrance) = (IBV_QPS_ERR, Hindrance::Deaf);
+        turn.effects |= effect::FAILED;
+    }
+
+    /// Follows the closing of the inlet.
+    pub fn start_flushing(&mut self, turn: &mut Turn<'_>) {
+        self.is_flushing = true;
+        self.executor.flush(turn);
+    }
+}
+
+#[inline(never)]
+fn execute_any(
+    executor: &mut Executor,
+    packet: &Packet<'_>,
+    keys: &Lookup<'_>,
+    turn: &mut Turn<'_>,
+) -> Result<Option<ibv_wc>, Refusal> {
+    if packet.header.opcode == opcode::NOP { Ok(None) } else { executor.execute(packet, keys, turn) }
+}
+
+/// Writes the response to a read or an atomic. False if that is not whole yet. It is given the ring, the bytes
+/// that are written so far, and the bytes that this turn may still copy.
+#[inline(never)]
+fn respond(
+    executor: &mut Executor,
+    packet: &Packet<'_>,
+    (responses, responded, budget): (&mut Writer, &mut u32, &mut isize),
+    keys: &Lookup<'_>,
+    turn: &mut Turn<'_>,
+) -> Result<bool, Refusal> {
+    let (header, total) = (Header { opcode: opcode::RESPONSE, ..Header::default() }, packet.extension.total);
+    responses.burst = 0;
+    loop {
+        // The requester could change a request between two looks at it.
+        let offset = total.min(*responded);
+        let len = (total - offset).min(responses.chunk() as u32);
+        if !responses.write(header, None, len as usize, |to| executor.respond(packet, offset, to, keys))? {
+            return Ok(false);
+        }
+        turn.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
+        *budget -= len as isize;
+        *responded = if offset + len == total { 0 } else { offset + len };
+        if *responded == 0 {
+            return Ok(true);
+        } else if *budget <= 0 {
+            turn.effects |= effect::MORE;
+            return Ok(false);
+        }
+    }
+}
+
+fn explain_failure(number: u32, from: u32, failure: &Failure) {
+    explain!(
+        "QP {number:#x}: a request from QP {:#x} failed with {}: {}",
+        from & QPN_MASK,
+        failure.status_name(),
+        failure.why
+    );
+}
+
+pub fn explain_drop(from: u32, to: u32, stall: Stall) {
+    explain!(
+        "QP {:#x}: an unreliable message to QP {:#x} is dropped: {}",
+        from & QPN_MASK,
+        to & QPN_MASK,
+        stall.why()
+    );
+}

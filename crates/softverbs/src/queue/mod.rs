@@ -1,0 +1,14 @@
+//! What verbs defines: states, queues, and executing a request. Nothing here knows how requests travel.
+
+pub mod address;
+pub mod attributes;
+pub mod cq;
+pub mod events;
+pub mod executor;
+pub mod packet;
+pub mod receive;
+pub mod request;
+pub mod retry;
+pub mod send;
+pub mod transitions;
+pub mod turn;

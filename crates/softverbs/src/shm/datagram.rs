@@ -1,0 +1,167 @@
+//! Datagrams. A UD queue pair has an outbox in its own heap for each process that it sends to, and that process
+//! reads it as an inbox. So every ring has one writer, and a sender that stops holds nobody up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::channel::Channel;
+use super::directory::{Attention, Source};
+use super::link::{Doorbell, Link, kind};
+use super::node::{Node, OwnChannel};
+use super::ring::{Reader, Writer};
+use super::sender::{Outcome, Progress};
+use crate::mem::guarded::Denied;
+use crate::mem::span::Span;
+use crate::numbers::{index_of, node_of};
+use crate::queue::packet::{DatagramExtension, Failure, Header, Packet, flag};
+use crate::queue::retry::Stall;
+use crate::sync::Mutex;
+
+struct Outbox {
+    own: Arc<OwnChannel>,
+    packets: Writer,
+    /// The receiver's, once it has greeted and been told of the outbox.
+    doorbell: Option<Doorbell>,
+}
+
+/// The outboxes of one queue pair, by node number.
+pub struct Outboxes {
+    node: Arc<Node>,
+    inboxes: Arc<Inboxes>,
+    by_node: HashMap<u32, Outbox>,
+}
+
+impl Outboxes {
+    pub fn new(node: Arc<Node>, inboxes: Arc<Inboxes>) -> Self {
+        Self { node, inboxes, by_node: HashMap::new() }
+    }
+
+    pub fn send(
+        &mut self,
+        header: Header,
+        extension: DatagramExtension,
+        len: usize,
+        fill: impl FnOnce(Span<'_>) -> Result<(), Denied>,
+    ) -> Outcome {
+        let to = node_of(extension.to);
+        if self.by_node.get(&to).is_none_or(|outbox| outbox.own.link.end().is_some()) {
+            self.prune();
+            let Some(outbox) = self.open(to, index_of(extension.from)) else {
+                return Ok(Progress::Stalled(Stall::NO_QP));
+            };
+            self.by_node.insert(to, outbox);
+        }
+        let Outbox { own, packets, doorbell } = self.by_node.get_mut(&to).expect("it was just opened");
+        if doorbell.is_none() {
+            *doorbell = Doorbell::new(&own.link, Source::DATAGRAMS);
+            match doorbell {
+                None => return Ok(Progress::Blocked),
+                Some(_) if own.link.is_loopback() => self.inboxes.add(&own.link, own.channel.entry),
+                Some(_) => own.link.send(kind::OUTBOX, &own.channel.entry.to_ne_bytes()),
+            }
+        }
+        if !packets
+            .write(header, Some(&zerocopy::transmute!(extension)), len, fill)
+            .map_err(Failure::of_local_key)?
+        {
+            return Ok(Progress::Blocked);
+        }
+        doorbell
+            .iter()
+            .filter(|_| !own.link.is_loopback())
+            .for_each(|doorbell| doorbell.alert(Attention::Polling));
+        Ok(Progress::Executed)
+    }
+
+    fn open(&self, to: u32, index: u32) -> Option<Outbox> {
+        let own = self.node.open_channel(index, self.node.fabric.link_to_node(to, index).ok()??).ok()?;
+        own.channel.terms.requester.store(index, Relaxed);
+        Some(Outbox { packets: Writer::new(own.channel.requests()), own, doorbell: None })
+    }
+
+    /// Closes the outboxes of the processes that are gone.
+    pub fn prune(&mut self) {
+        self.by_node
+            .extract_if(|_, outbox| outbox.own.link.end().is_some())
+            .for_each(|(_, outbox)| outbox.close(&self.node));
+    }
+}
+
+impl Outbox {
+    /// The receiver still reads what is in it.
+    fn close(self, node: &Node) {
+        self.own.channel.terms.is_open.store(0, SeqCst);
+        self.doorbell.iter().for_each(|doorbell| doorbell.ring(Attention::Polling));
+        node.retire_channel(&self.own, self.doorbell.is_some());
+    }
+}
+
+impl Drop for Outboxes {
+    fn drop(&mut self) {
+        self.by_node.drain().for_each(|(_, outbox)| outbox.close(&self.node));
+    }
+}
+
+struct Inbox {
+    link: Arc<Link>,
+    channel: Channel,
+    packets: Reader,
+}
+
+/// The outboxes that lead to this process.
+#[derive(Default)]
+pub struct Inboxes {
+    open: biased_lock::Mutex<Vec<Inbox>>,
+    /// Apart, because they are added under a requester's lock, and `open` is held while responders are locked.
+    new: Mutex<Vec<Inbox>>,
+}
+
+impl Inboxes {
+    pub fn add(&self, link: &Arc<Link>, entry: u64) {
+        if let Some(channel) =
+            link.peer.get().and_then(|peer| Channel::new(peer.directory.view(), entry).ok())
+        {
+            self.new.lock().push(Inbox {
+                link: link.clone(),
+                packets: Reader::new(channel.requests()),
+                channel,
+            });
+        }
+    }
+
+    /// Hands datagrams to `deliver` until that says that it has had enough. True if some are left.
+    /// A poll leaves new inboxes to whoever answers the doorbell that announces them.
+    pub fn read(&self, is_poll: bool, mut deliver: impl FnMut(&Packet<'_>) -> bool) -> bool {
+        /// More than a ring holds: all that were there at the start, and yet a bound.
+        const AT_ONCE: usize = 1024;
+        let mut open = self.open.lock();
+        if !is_poll {
+            open.append(&mut self.new.lock());
+        }
+        let mut has_more = false;
+        open.retain_mut(|Inbox { link, channel, packets }| {
+            let (is_over, mut flags) = (link.end().is_some() || !channel.is_open(), 0);
+            for _ in 0..AT_ONCE {
+                let Ok(Some((packet, next))) = packets.peek() else { break };
+                let wants_more = deliver(&packet);
+                flags |= packet.header.flags;
+                packets.ack(next);
+                if !wants_more {
+                    break;
+                }
+            }
+            let (sender, is_empty) =
+                (channel.terms.requester.load(Relaxed), !matches!(packets.peek(), Ok(Some(_))));
+            has_more |= !is_empty;
+            if is_over && is_empty {
+                channel.leave();
+                link.ring(Source::responder(sender), Attention::Polling);
+            } else if flags & flag::ACK_REQUEST != 0 {
+                link.ring(Source::requester(sender), Attention::Polling);
+            }
+            !(is_over && is_empty)
+        });
+        has_more
+    }
+}

@@ -1,0 +1,217 @@
+//! What this process shares with its peers: the channels and loans in its heap, and how it takes them back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use super::channel::Channel;
+use super::directory::{Directory, entry};
+use super::fabric::Fabric;
+use super::link::Lease;
+use super::loans::{Lender, MANY};
+use crate::error::Result;
+use crate::mem::heap::Heap;
+use crate::mem::keys::Grant;
+use crate::mem::mapping::Mapped;
+use crate::queue::turn::PIECE;
+use crate::report::{explain, warning};
+use crate::sync::{Mutex, accept_fences, fence_everyone, wait_until};
+use crate::timers::Timers;
+
+/// How long a peer that has stopped in the middle of a copy may hold this process up.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// With more channels than this, new ones are small: their number then keeps the process busy, not their depth.
+const LARGE_CHANNELS: usize = 64;
+
+/// A channel in this process's heap.
+pub struct OwnChannel {
+    pub channel: Channel,
+    pub link: Lease,
+    /// The index of the queue pair that it belongs to.
+    pub index: u32,
+    /// It is closed, nobody visits through it, and its memory can go once the guest has left.
+    is_done: AtomicBool,
+    /// Lives for as long as the guest may touch anything.
+    guest: Option<Arc<()>>,
+    heap: Arc<Heap>,
+    address: usize,
+}
+
+impl OwnChannel {
+    fn can_be_freed(&self) -> bool {
+        self.is_done.load(SeqCst) && (self.channel.has_guest_left() || self.link.end().is_some())
+    }
+
+    /// Waits for the copy that the guest is in. False if it is stuck there.
+    fn wait_for_visit(&self, visit: u64) -> bool {
+        let (start, has_moved) = (Instant::now(), || self.channel.guest.visit.load(Acquire) != visit);
+        // A thread of this process uses the owner's own mapping, so it can only be waited for.
+        let is_stuck = || {
+            !self.link.is_loopback()
+                && (start.elapsed() > PATIENCE || self.channel.terms.evicted.load(Relaxed) != 0)
+        };
+        wait_until(|| has_moved() || is_stuck() || self.link.has_hung_up());
+        has_moved() || self.link.has_hung_up()
+    }
+}
+
+impl Drop for OwnChannel {
+    fn drop(&mut self) {
+        let _ = self.heap.free(self.address);
+        if self.guest.take().is_some_and(|guest| Arc::weak_count(&guest) > 0) {
+            self.heap.end_quarantines();
+        }
+    }
+}
+
+pub struct Node {
+    pub fabric: Fabric,
+    pub heap: Arc<Heap>,
+    pub directory: Mapped<Directory>,
+    /// Peers may reach the regions in this process's heap by themselves, and it theirs.
+    pub shortcuts: bool,
+    lender: Mutex<Lender>,
+    /// By the index of their queue pair, closed ones included.
+    channels: Mutex<HashMap<u32, Vec<Arc<OwnChannel>>>>,
+    channels_made: AtomicU64,
+    /// One eviction at a time.
+    evicting: Mutex<()>,
+}
+
+impl Node {
+    pub fn new(fabric: String, shortcuts: bool, timers: Arc<Timers>) -> Result<Self> {
+        let heap = Arc::new(Heap::new()?);
+        let (_, place) = heap.allocate(size_of::<Directory>())?;
+        assert_eq!(place, 0, "peers look for the directory at the start");
+        let directory = Mapped::<Directory>::new(heap.view(), place)?;
+        Ok(Self {
+            fabric: Fabric::new(fabric, directory.clone(), timers)?,
+            lender: Mutex::new(Lender::new(heap.clone(), directory.clone())),
+            shortcuts: accept_fences() && shortcuts,
+            channels: Mutex::default(),
+            channels_made: 0.into(),
+            evicting: Mutex::default(),
+            heap,
+            directory,
+        })
+    }
+
+    /// A new, open channel for the queue pair with this index, which the process behind `link` may use.
+    pub fn open_channel(&self, index: u32, link: Lease) -> Result<Arc<OwnChannel>> {
+        let size = if self.channels.lock().len() < LARGE_CHANNELS { entry::LARGE } else { 0 };
+        let (address, place) = self.heap.allocate(Channel::len(size))?;
+        let serial = self.channels_made.fetch_add(1, Relaxed) << entry::SERIAL_SHIFT;
+        let channel = Channel::new(self.heap.view(), serial | place | size | entry::CHANNEL)?;
+        channel.terms.is_open.store(1, Relaxed);
+        let (guest, heap) = (Some(Arc::new(())), self.heap.clone());
+        let own = Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, heap, address });
+        self.channels.lock().entry(index).or_default().push(own.clone());
+        Ok(own)
+    }
+
+    /// Ends a channel that is no longer open. When this returns, its guest touches no lent memory through it.
+    pub fn retire_channel(&self, own: &Arc<OwnChannel>, was_attached: bool) {
+        if was_attached {
+            self.restrict(own, 0);
+        } else {
+            own.channel.leave();
+        }
+        own.is_done.store(true, SeqCst);
+        self.free_channels(own.index);
+    }
+
+    /// Frees the retired channels of a queue pair that their guests have left.
+    pub fn free_channels(&self, index: u32) {
+        let mut channels = self.channels.lock();
+        let Some(of_qp) = channels.get_mut(&index) else { return };
+        let freed: Vec<_> = of_qp.extract_if(.., |own| own.can_be_freed()).collect();
+        if of_qp.is_empty() {
+            channels.remove(&index);
+        }
+        drop((channels, freed));
+    }
+
+    /// Sets the rights with which a channel's guest may visit, and sees it out if it loses any.
+    pub fn restrict(&self, own: &Arc<OwnChannel>, rights: u32) {
+        let loses = own.channel.terms.rights.swap(rights, SeqCst) & !rights != 0;
+        if loses
+            && !own.channel.has_guest_left()
+            && self.directory.entry(own.index).load(SeqCst) != own.channel.entry
+        {
+            self.see_out(std::slice::from_ref(own), |_| true);
+        }
+    }
+
+    /// Lends a region, if it lies in the heap.
+    pub fn lend(&self, grant: Grant, table_len: usize) {
+        if self.shortcuts {
+            self.lender.lock().lend(grant, table_len);
+        }
+    }
+
+    /// Ends the loan of a region, if there is one. Gives what [`Self::see_visitors_out`] needs.
+    pub fn withdraw(&self, key: u32) -> u32 {
+        self.lender.lock().withdraw(key)
+    }
+
+    /// When this returns, no peer touches the memory of a loan that was withdrawn.
+    pub fn see_visitors_out(&self, key: u32, visitors: u32) {
+        // An eviction that ended this loan first sees its visitors out.
+        drop(self.evicting.lock());
+        if visitors != 0 {
+            self.see_out(&self.channels_of(visitors), |visit| visit as u32 == key);
+        }
+    }
+
+    fn channels_of(&self, visitors: u32) -> Vec<Arc<OwnChannel>> {
+        let channels = self.channels.lock();
+        match visitors {
+            MANY => channels.values().flatten().cloned().collect(),
+            index => channels.get(&index).cloned().unwrap_or_default(),
+        }
+    }
+
+    fn see_out(&self, channels: &[Arc<OwnChannel>], concerns: impl Fn(u64) -> bool) {
+        if channels.iter().all(|own| own.channel.has_guest_left()) {
+            return;
+        }
+        fence_everyone();
+        for own in channels {
+            let visit = own.channel.guest.visit.load(Acquire);
+            if visit != 0 && concerns(visit) && !own.wait_for_visit(visit) {
+                self.evict(own);
+            }
+        }
+    }
+
+    /// Takes memory back from a guest that does not leave, by moving this process's pages out from under it.
+    /// Other peers would not see those pages, so their whole allocation is lent no more.
+    #[cold]
+    fn evict(&self, stuck: &OwnChannel) {
+        let _evicting = self.evicting.lock();
+        let straggler = |own: &OwnChannel| own.guest.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let place_of = |own: &OwnChannel| own.channel.guest.visit_place.load(Relaxed);
+        stuck.channel.terms.evicted.store(1, SeqCst);
+        let Some(places) = self.heap.mark_straggler(place_of(stuck), straggler(stuck)) else { return };
+        explain!("a peer has stopped while it copies to or from this process: its request will fail");
+        self.lender.lock().withdraw_within(&places);
+        fence_everyone();
+        let mut stragglers = self.channels_of(MANY);
+        stragglers.retain(|own| {
+            let visit = own.channel.guest.visit.load(Acquire);
+            visit != 0 && places.contains(&place_of(own)) && !own.wait_for_visit(visit)
+        });
+        stragglers.iter().for_each(|own| own.channel.terms.evicted.store(1, SeqCst));
+        fence_everyone();
+        for (own, place) in
+            stragglers.iter().map(|own| (own, place_of(own))).filter(|it| places.contains(&it.1))
+        {
+            self.heap.mark_straggler(place, straggler(own));
+            if let Err(error) = self.heap.make_private(place..places.end.min(place + PIECE as u64)) {
+                warning(format_args!("memory could not be taken back from a stopped peer: {}", error.why()));
+            }
+        }
+    }
+}
