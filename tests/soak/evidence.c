@@ -1,6 +1,10 @@
 // Dice, checksums, and which failures are allowed.
 #include "soak.h"
 
+bool is_slow(void) {
+    return on_real_device() || getenv("RDMAKIT_TEST_CHECKER");
+}
+
 static uint64_t mix(uint64_t word) {
     word = (word ^ word >> 31) * 0xd6e8feb86659fd93u;
     return word ^ word >> 32;

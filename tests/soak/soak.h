@@ -40,10 +40,16 @@ typedef struct end {
 
 enum { CONNECTOR, ACCEPTOR };
 
+// How far a region is on its way to being closed under its user. The supervisor may take it from IN_USE to
+// SEIZED, stop the user, and leave it at REVOKING.
+enum { UNTOUCHED, IN_USE, SEIZED, REVOKING, REVOKED };
+
 // One connection.
 typedef struct talk {
     uint64_t seed;
     bool plain;
+    bool revokes; // it has no messages, but a region of the acceptor's that closes under the connector
+    atomic_int stage;
     unsigned dialled; // the life that was listening when the connector began
     end ends[2];
 } talk;
@@ -55,7 +61,8 @@ typedef struct ledger {
     atomic_uint living[WORKERS];
     atomic_bool calm; // no new conversation starts
     atomic_uint talk_count;
-    _Alignas(64) atomic_ullong messages, bytes, transfers, timeouts;
+    atomic_uint in_use; // unless 0, one more than the number of a talk whose region is about to close
+    _Alignas(64) atomic_ullong messages, bytes, transfers, timeouts, revocations, cancels, forks;
     life lives[MAX_LIVES];
     talk talks[MAX_TALKS];
 } ledger;
@@ -69,7 +76,11 @@ typedef struct speaker {
     end *self, *peer;
     const uint8_t *mailbox;
     uint64_t dice;
+    bool has_sent_all;
 } speaker;
+
+// Under an emulator or a checker.
+bool is_slow(void);
 
 // A number below `bound`.
 uint32_t roll(uint64_t *dice, uint32_t bound);
@@ -87,6 +98,8 @@ void require_end(const speaker *who, const char *call, ssize_t code);
 
 void send_all(speaker *who);
 void receive_all(speaker *who);
+void own_and_revoke(speaker *who);
+void use_until_revoked(speaker *who);
 _Noreturn void work(int slot, unsigned life);
 
 #endif

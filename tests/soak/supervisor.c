@@ -18,7 +18,7 @@ ledger *book;
 
 static pid_t pids[WORKERS];
 static uint64_t dice;
-static unsigned lives, kills, stops, signals, faults;
+static unsigned lives, kills, stops, signals, faults, seizures;
 static int faulty_slot = -1;
 static int64_t faulty_since;
 
@@ -56,6 +56,8 @@ static void start_worker(int slot, bool faulty) {
     book->living[slot] = id;
     pids[slot] = fork();
     CHECK(pids[slot] >= 0);
+    // A group, so that a kill takes the worker's forked children too.
+    setpgid(pids[slot], pids[slot]);
     if (pids[slot] == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (faulty)
@@ -67,9 +69,11 @@ static void start_worker(int slot, bool faulty) {
 static void kill_worker(int slot) {
     int status;
     book->lives[book->living[slot]].doomed = true;
-    kill(pids[slot], SIGKILL);
+    kill(-pids[slot], SIGKILL);
     CHECK_EQ(waitpid(pids[slot], &status, 0), pids[slot]);
     CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    while (waitpid(-pids[slot], NULL, 0) > 0)
+        ;
     if (slot == faulty_slot)
         faulty_slot = -1;
 }
@@ -105,6 +109,33 @@ static void pester(void) {
 
 static bool is_alive(unsigned id) {
     return !book->lives[id].doomed;
+}
+
+// Stops the user of a region that is about to close, until the close has returned. Then it goes on, or dies.
+static void seize_a_user(bool may_kill) {
+    unsigned number = atomic_exchange(&book->in_use, 0);
+    if (!number)
+        return;
+    talk *talk = &book->talks[number - 1];
+    int slot = 0;
+    while (slot < WORKERS && book->living[slot] != talk->ends[CONNECTOR].life)
+        slot++;
+    if (slot == WORKERS || !is_alive(talk->ends[ACCEPTOR].life) ||
+        !atomic_compare_exchange_strong(&talk->stage, &(int){IN_USE}, SEIZED))
+        return;
+    kill(pids[slot], SIGSTOP);
+    CHECK_EQ(waitpid(pids[slot], &(int){0}, WUNTRACED), pids[slot]);
+    talk->stage = REVOKING;
+    seizures++;
+    // Some die while the close waits for them.
+    bool dies = may_kill && roll(&dice, 3) == 0, dies_early = dies && roll(&dice, 2);
+    for (int64_t deadline = now_ms() + PATIENCE; watch(2), talk->stage != REVOKED && !dies_early;)
+        if (now_ms() > deadline)
+            fail_at(HERE("rdk_region_close"), "waits for a stopped peer, in conversation %u", number - 1);
+    if (dies)
+        replace_worker(slot, false);
+    else
+        kill(pids[slot], SIGCONT);
 }
 
 static bool is_over(const talk *talk) {
@@ -149,6 +180,9 @@ static void storm(uint64_t messages_per_kill, unsigned last_kill) {
     for (int64_t deadline = now_ms() + 3 * PATIENCE; kills < last_kill;) {
         watch(1 + (int)roll(&dice, 4));
         pester();
+        // A close may wait for its peer for a while, so these keep pace with the kills.
+        if (seizures <= kills)
+            seize_a_user(kills + 1 < last_kill);
         if (faulty_slot >= 0 && now_ms() - faulty_since > FAULTY_MS)
             replace_worker(faulty_slot, false);
         else if (book->messages >= (kills + 1) * messages_per_kill)
@@ -166,21 +200,23 @@ static void report(int64_t ms) {
                 ended[end->verdict == RDK_ECLOSED]++;
     printf(
         "seed %llu, %.0f s: %llu messages (%.1f GB), %llu transfers, %llu timeouts; %u connections, with %u "
-        "ends closed and %u lost; %u kills, %u stops, %u signals, %u faulty devices\n",
+        "ends closed and %u lost; %u kills, %u stops, %u signals, %u faulty devices; %llu regions closed in "
+        "use, %u under a stopped peer; %llu cancels, %llu forks\n",
         (unsigned long long)book->seed, ms / 1e3, book->messages, book->bytes / 1e9, book->transfers,
-        book->timeouts, book->talk_count, ended[1], ended[0], kills, stops, signals, faults);
+        book->timeouts, book->talk_count, ended[1], ended[0], kills, stops, signals, faults,
+        book->revocations, seizures, book->cancels, book->forks);
 }
 
 void test(void) {
-    bool is_slow = on_real_device() || getenv("RDMAKIT_TEST_CHECKER");
-    uint64_t messages = setting("SOAK_MESSAGES", is_slow ? 4000 : 600000);
-    unsigned wanted_kills = (unsigned)setting("SOAK_KILLS", is_slow ? 4 : 30);
+    uint64_t messages = setting("SOAK_MESSAGES", is_slow() ? 4000 : 600000);
+    unsigned wanted_kills = (unsigned)setting("SOAK_KILLS", is_slow() ? 4 : 30);
+    CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
     alarm(0); // Every wait here has its own deadline.
     book =
         mmap(NULL, sizeof *book, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(book != MAP_FAILED);
     dice = book->seed = setting("SOAK_SEED", 1);
-    book->longest_talk = is_slow ? 400 : 20000;
+    book->longest_talk = is_slow() ? 400 : 20000;
     book->lives[0].doomed = true;
     book->calm = true;
     signal(SIGUSR1, SIG_IGN); // for a worker that has no handler yet

@@ -1,8 +1,10 @@
 // A worker: it accepts conversations, and starts its own with the others, until it is killed.
 #include "soak.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 enum { DIALLERS = 2, SHARING_SLOT = 2, PLAIN_SLOT = 3, TCP_SLOT = 1 };
 
@@ -48,6 +50,41 @@ static void *send_thread(void *who) {
     return NULL;
 }
 
+// It has no cancellation point of its own before the end, so a cancel must wait that long.
+static void *cancelled_send_thread(void *argument) {
+    speaker *who = argument;
+    send_all(who);
+    who->has_sent_all = true;
+    for (;;)
+        pause();
+    return NULL;
+}
+
+static void leave_quietly(int signal) {
+    (void)signal;
+    _exit(EXIT_SUCCESS);
+}
+
+// A child that overwrites its region, if it has one, must not change what the peer finds in the parent's.
+static void fork_and_scribble(speaker *who) {
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        // A checker's allocator may be locked by a thread that the child lacks.
+        if (!getenv("RDMAKIT_TEST_CHECKER"))
+            CHECK_EQ(rdk_send(who->conn, "", 0, 0), RDK_EINVAL);
+        signal(SIGSEGV, leave_quietly);
+        if (who->mailbox)
+            memset((uint8_t *)who->mailbox - MAILBOX_AT, 0xff, REGION_LEN);
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    while (waitpid(child, &status, 0) != child)
+        CHECK_EQ(errno, EINTR);
+    CHECK_EQ(status, 0);
+    book->forks++;
+}
+
 // Shares allocated memory, which a peer may map, or the heap's. Gives NULL after an injected fault.
 static rdk_region *share_region(speaker *who, void *heap) {
     rdk_domain *domain = rdk_conn_domain(who->conn);
@@ -65,17 +102,30 @@ static rdk_region *share_region(speaker *who, void *heap) {
 }
 
 static void converse(rdk_conn *conn, talk *talk, int role) {
-    speaker listening = {conn, talk, &talk->ends[role], &talk->ends[!role], NULL, talk->seed + role};
+    speaker listening = {conn, talk, &talk->ends[role], &talk->ends[!role], NULL, talk->seed + role, false};
     end *self = listening.self;
+    if (talk->revokes) {
+        (role == ACCEPTOR ? own_and_revoke : use_until_revoked)(&listening);
+        rdk_close(conn);
+        self->done = true;
+        return;
+    }
     void *heap = calloc(1, REGION_LEN);
     CHECK(heap);
     rdk_region *region = share_region(&listening, heap);
     speaker sending = listening;
     sending.dice = ~listening.dice;
     if (roll(&listening.dice, 2)) {
-        pthread_t thread = start_thread(send_thread, &sending);
+        bool cancels = roll(&listening.dice, 2);
+        pthread_t thread = start_thread(cancels ? cancelled_send_thread : send_thread, &sending);
+        if (roll(&listening.dice, 4) == 0)
+            fork_and_scribble(&listening);
+        if (cancels)
+            pthread_cancel(thread);
         receive_all(&listening);
         pthread_join(thread, NULL);
+        CHECK_EQ(sending.has_sent_all, cancels);
+        book->cancels += cancels;
     } else {
         send_all(&sending);
         receive_all(&listening);
@@ -98,6 +148,7 @@ static talk *plan_talk(int slot, uint64_t *dice) {
     talk *talk = &book->talks[index];
     talk->seed = (uint64_t)roll(dice, UINT32_MAX) << 32 | index;
     talk->plain = is_plain(slot);
+    talk->revokes = roll(dice, 4) == 0;
     talk->dialled = book->living[slot];
     for (int role = CONNECTOR; role <= ACCEPTOR; role++) {
         talk->ends[role].quota = roll(dice, roll(dice, 4) ? book->longest_talk : 10);
