@@ -9,7 +9,7 @@ LIMITS_roce := gid-holes=6,hops=1,ethernet-lid=5,inline=101,inline-sge=1,mtu=102
 LIMITS_iwarp := read-depth=1,mtu=1024
 
 # These build or read files, or choose a profile themselves.
-BEYOND_PROFILES := ^(header|exports|reference|static_link|imports|unload|install_packages|examples_shape|iwarp|fault_paths|fault_providers)$$
+BEYOND_PROFILES := ^(header|exports|reference|static_link|imports|unload|install_packages|examples_shape|iwarp|cut_copy|stalled_copy|fault_paths|fault_providers)$$
 
 under = RDMAKIT_SOFT_PROFILE=$(1) RDMAKIT_SOFT_LIMIT=$(LIMITS_$(1))
 API_TESTS := RDMAKIT_DEVICE=soft $(CARGO) test --workspace --test api --quiet

@@ -4,9 +4,9 @@ CHECKED_TESTS = ^($(subst $() ,|,$(C_TESTS))|example_.*)$$
 
 # Each process costs Valgrind most of a second, so these are tests that have few.
 VALGRIND_QUICK := broken_peer_frames devices poller_events post_kinds signals
-# Valgrind refuses the first one's limit on descriptors, and is too slow for the second one's timeout. The last
-# two start hundreds of processes.
-VALGRIND_TESTS ?= $(filter-out many_connections fabrics failed_steps leak_steps,$(C_TESTS))
+# Valgrind refuses the first one's limit on descriptors, and is too slow for the second one's timeout. The next
+# two start hundreds of processes. The last two resume after a fault, for which Valgrind keeps too few registers.
+VALGRIND_TESTS ?= $(filter-out many_connections fabrics failed_steps leak_steps cut_copy stalled_copy,$(C_TESTS))
 
 ASAN_BUILD := $(BUILD)/asan
 ASAN_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

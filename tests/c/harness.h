@@ -26,6 +26,10 @@ enum { PATIENCE = 60000 };
 #define HERE(text) ((place){__FILE__, __LINE__, text})
 #define CHECK(condition) ((condition) ? (void)0 : fail_at(HERE(#condition), "is false"))
 #define CHECK_EQ(got, wanted) check_equal(HERE(#got), (long long)(got), (long long)(wanted))
+// The condition comes true within PATIENCE.
+#define EVENTUALLY(condition)                                                                                \
+    for (int64_t until_ = now_ms() + PATIENCE; !(condition); sleep_ms(2))                                    \
+    now_ms() < until_ ? (void)0 : fail_at(HERE(#condition), "stays false")
 // The call does not fail. Gives its result.
 #define CHECK_OK(call) check_ok(HERE(#call), call)
 // The call fails with the code, and rdk_last_error has the words.

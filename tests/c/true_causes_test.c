@@ -2,6 +2,7 @@
 #include "serving.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 static void use_two_devices(void) {
@@ -50,20 +51,31 @@ static void at_the_second_address(side *self) {
     part(self, conn);
 }
 
+static atomic_bool was_warned;
+
+static void note_warning(rdk_log_level level, const char *message, void *user) {
+    (void)user;
+    if (level == RDK_LOG_WARN && strstr(message, "descriptors"))
+        was_warned = true;
+}
+
 // The caller has never met this process, so the embedded device needs descriptors for it too.
 static void runs_out_of_descriptors(side *self) {
     struct rlimit usual;
     rdk_conn *conn;
     start_listening(self);
+    CHECK_OK(rdk_set_log(RDK_LOG_WARN, note_warning, NULL));
     CHECK_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, usual.rlim_max}), 0);
     while (open("/dev/null", O_RDONLY) >= 0)
         ;
     CHECK_EQ(rdk_accept(self->listener, 0, &conn), RDK_ETIMEDOUT);
     meet(self);
-    if (self->way & BY_TCP)
+    if (self->way & BY_TCP || on_real_device())
         for (int i = 0; i < 2; i++)
             CHECK_FAILS(rdk_accept(self->listener, PATIENCE, &conn), RDK_ENOMEM, "ulimit -n");
+    else // The device itself refuses, and no request reaches the listener.
+        EVENTUALLY(was_warned);
     meet(self);
     CHECK_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
     meet(self);
@@ -71,18 +83,19 @@ static void runs_out_of_descriptors(side *self) {
 }
 
 static void is_told_so(side *self) {
+    // The kernel's rdma_cm needs no descriptor for a request, so there the listener quotes its own failure.
+    const char *words = on_real_device() && self->way & BY_CM ? "Too many open files" : "out of descriptors";
     server_address(self);
     meet(self);
     for (int i = 0; i < 2; i++)
-        CHECK_FAILS(rdk_connect(server_address(self), &self->options, &(rdk_conn *){0}), RDK_EREFUSED,
-                    "out of descriptors");
+        CHECK_FAILS(rdk_connect(server_address(self), &self->options, &(rdk_conn *){0}), RDK_EREFUSED, words);
     meet(self);
     meet(self);
     join_and_part(self);
 }
 
 void test(void) {
-    run_pair(BY_TCP | ANY_WIRE, runs_out_of_descriptors, is_told_so);
+    run_pair(BY_LISTENER | ANY_WIRE, runs_out_of_descriptors, is_told_so);
     if (on_real_device())
         return;
     run_pair(BY_TCP | FRAMED, on_another_fabric, on_another_fabric);
