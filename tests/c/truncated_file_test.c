@@ -56,7 +56,12 @@ static void play(side *self) {
 
     if (!is_target) {
         int code = operate(conn, rdk_region_data(region), &name);
-        CHECK(on_real_device() ? code == 0 : code == RDK_EACCESS || code == RDK_ELOST);
+        if (on_real_device())
+            CHECK_OK(code);
+        else if (on_iwarp() && whose == REQUESTERS_FILE && operation == RDK_OP_READ)
+            CHECK_FAILS(code, RDK_EINVAL, "past the end of a file"); // It registers its destination anew.
+        else
+            CHECK(code == RDK_EACCESS || code == RDK_ELOST);
     }
     meet(self);
     rdk_region_close(region);
