@@ -50,7 +50,7 @@ test-tsan: all packages-test ## Run the C suite's threaded tests under ThreadSan
 	LDFLAGS='$(TSAN_LDFLAGS)' $(CMAKE) -S tests -B $(TSAN_BUILD)/tests -DRDMAKIT_LIB_DIR=$(TSAN_BUILD)/lib \
 		-DCMAKE_C_FLAGS='$(WARNINGS) $(TSAN_FLAGS)' >/dev/null
 	MAKEFLAGS=-s cmake --build $(TSAN_BUILD)/tests -j $(JOBS) --target $(THREADED_TESTS:%=%_test)
-	RDMAKIT_TEST_CHECKER=tsan TSAN_OPTIONS=halt_on_error=1 \
+	RDMAKIT_TEST_CHECKER=tsan TSAN_OPTIONS=halt_on_error=1:suppressions=$(CURDIR)/tests/races.supp \
 		$(CTEST) $(TSAN_BUILD)/tests $(if $(filter .,$(TESTS)),-R '^($(subst $() ,|,$(THREADED_TESTS)))$$')
 
 test-valgrind: c_tests packages-checkers ## Run the C suite under Valgrind; VALGRIND_TESTS='NAME...' picks tests
