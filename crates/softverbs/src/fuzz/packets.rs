@@ -260,7 +260,7 @@ impl Peer {
             let (key, total, offset) = (near(input, region.key)?, near(input, total)?, near(input, offset)?);
             (Extension { addr, key, total, offset, srq: 0 }, Source::responder(spec.index()))
         };
-        write(&mut self.requests, header, input.ratio(7, 8)?.then_some(&extension), near(input, len)?);
+        write(&mut self.requests, header, input.ratio(7, 8)?.then_some(extension), near(input, len)?);
         victim.end.process.host.node.directory.ring(source, Attention::Polling);
         Ok(())
     }
@@ -293,7 +293,7 @@ impl Peer {
     }
 }
 
-fn write(ring: &mut Writer, header: Header, extension: Option<&Extension>, len: u32) {
+fn write(ring: &mut Writer, header: Header, extension: Option<Extension>, len: u32) {
     let _ = ring.write(header, extension, len as usize % (ring.chunk() + 1), |to| {
         to.copy_from(Span::of(&vec![1_u8; to.len()][..]));
         Ok::<_, Infallible>(())

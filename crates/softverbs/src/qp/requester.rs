@@ -128,16 +128,19 @@ impl Requester {
     /// Posts a request. There is one path, which is compiled once more for each of the commonest kinds.
     #[inline(always)]
     pub fn post(&mut self, request: Request<'_>, turn: &mut Turn<'_>) -> Result {
-        macro_rules! narrow {
-            ($(($opcode:ident, $entries:literal)),*) => {$(
-                if let Some(narrow) = request.narrowed::<$opcode, $entries>() {
-                    return self.post_narrow(narrow, turn);
-                }
-            )*};
+        match (request.list.len(), request.opcode) {
+            (1, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 1>(), turn),
+            (2, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 2>(), turn),
+            (1, IBV_WR_RDMA_READ) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_READ, 1>(), turn),
+            (1, IBV_WR_RDMA_WRITE) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_WRITE, 1>(), turn),
+            (1, IBV_WR_ATOMIC_FETCH_AND_ADD) => {
+                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_FETCH_AND_ADD, 1>(), turn)
+            }
+            (1, IBV_WR_ATOMIC_CMP_AND_SWP) => {
+                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_CMP_AND_SWP, 1>(), turn)
+            }
+            _ => self.post_any(&{ request }, turn),
         }
-        narrow!((IBV_WR_SEND, 1), (IBV_WR_RDMA_READ, 1), (IBV_WR_RDMA_WRITE, 1), (IBV_WR_SEND, 2));
-        narrow!((IBV_WR_ATOMIC_FETCH_AND_ADD, 1), (IBV_WR_ATOMIC_CMP_AND_SWP, 1));
-        self.post_any(&{ request }, turn)
     }
 
     #[inline(never)]

@@ -13,14 +13,14 @@ use crate::mem::readers::Reader;
 use crate::numbers::QPN_MASK;
 use crate::queue::attributes::{Attributes, Service, Spec};
 use crate::queue::executor::{Executor, Refusal};
-use crate::queue::packet::{DatagramExtension, Extension, Failure, Header, Packet, flag, opcode};
+use crate::queue::packet::{DatagramExtension, Failure, Header, Packet, flag, opcode};
 use crate::queue::retry::Stall;
 use crate::queue::turn::{PIECE, Turn, effect};
 use crate::report::{explain, warning};
 use crate::shm::channel::Verdict;
 use crate::shm::directory::entry;
 use crate::shm::inlet::{Expected, Inlet};
-use crate::shm::ring::Writer;
+use crate::shm::ring::{Corrupt, Writer};
 
 /// What stands between a packet and its execution.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +90,7 @@ impl Responder {
 
     /// Starts to take requests through a new channel.
     pub fn open(&mut self, inlet: Inlet) {
-        for (ahead, receive) in (0..).zip(&self.executor.rq.posted) {
+        for (ahead, receive) in (0..).zip(self.executor.rq.posted.iter()) {
             if let [buffer] = receive.buffers.list() {
                 inlet.offer(0, ahead, buffer);
             }
@@ -173,55 +173,42 @@ impl Responder {
             return;
         }
         let Some(inlet) = &mut self.inlet else { return };
-        let (keys, mut budget, mut flags) = (self.host.keys.lookup(&mut self.reader), PIECE as isize, 0);
-        let refusal = loop {
-            let (packet, next) = match inlet.requests.peek() {
-                Ok(Some(found)) => found,
-                Ok(None) => break None,
-                Err(_) => break Some((Failure::invalid("the requester has broken the protocol").into(), 0)),
-            };
-            let (Header { opcode, flags: its_flags, .. }, len) = (packet.header, packet.payload.len());
-            let executed =
-                if opcode == opcode::SEND && its_flags & !(flag::ACK_REQUEST | flag::NO_RNR_RETRY) == 0 {
-                    // The same, in constants, so that the compiler drops all that a plain send does not need.
-                    let (header, extension) =
-                        (Header::default(), Extension { total: len as u32, ..Extension::default() });
-                    self.executor.execute(&Packet { header, extension, ..packet }, &keys, turn)
-                } else if matches!(opcode, opcode::READ | opcode::FETCH_ADD | opcode::COMPARE_SWAP) {
-                    let response = (&mut inlet.responses, &mut self.responded, &mut budget);
-                    match respond(&mut self.executor, &{ packet }, response, &keys, turn) {
-                        Ok(false) => break None,
-                        responded => responded.map(|_| None),
-                    }
-                } else {
-                    execute_any(&mut self.executor, &{ packet }, &keys, turn)
-                };
-            match executed {
-                Ok(completion) => {
-                    inlet.requests.ack(next);
-                    if let Some(wc) = completion {
-                        self.executor.complete(wc, its_flags, turn);
-                    }
-                }
-                Err(refusal) => break Some((refusal, its_flags)),
-            }
-            flags |= its_flags;
-            budget -= len as isize + 256;
-            if turn.is_full() || !inlet.requests.has_packet() {
-                break None;
-            } else if budget <= 0 {
+        let (keys, mut budget) = (self.host.keys.lookup(&mut self.reader), PIECE as isize);
+        while let Some((header, len)) = inlet.requests.header() {
+            if budget <= 0 {
                 turn.effects |= effect::MORE;
-                break None;
-            } else if inlet.requests.position() % 4 == 2 {
+                return;
+            } else if budget < PIECE as isize && inlet.requests.position() % 4 == 2 {
                 inlet.requests.read_ahead();
             }
-        };
-        drop(keys);
-        if flags & flag::ACK_REQUEST != 0 {
-            turn.effects |= effect::PEER_HAS_NEWS;
-        }
-        if let Some((refusal, flags)) = refusal {
-            self.refuse(refusal, flags, turn);
+            budget -= len as isize + 256;
+            let executed = if header.opcode == opcode::SEND
+                && header.flags & !(flag::ACK_REQUEST | flag::NO_RNR_RETRY) == 0
+            {
+                // With a constant header, the compiler drops all that a plain send does not need.
+                execute(&mut self.executor, inlet, (Header::default(), len), &keys, turn)
+            } else {
+                execute_any(
+                    &mut self.executor,
+                    inlet,
+                    (header, len),
+                    (&mut self.responded, &mut budget),
+                    &keys,
+                    turn,
+                )
+            };
+            match executed {
+                Ok(true) if header.flags & flag::ACK_REQUEST != 0 => turn.effects |= effect::PEER_HAS_NEWS,
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(refusal) => {
+                    drop(keys);
+                    return self.refuse(refusal, header.flags, turn);
+                }
+            }
+            if turn.is_full() {
+                return;
+            }
         }
     }
 
@@ -353,19 +340,52 @@ impl Responder {
     }
 }
 
+fn corrupt(_: Corrupt) -> Box<Failure> {
+    Failure::invalid("the requester has broken the protocol")
+}
+
+/// Executes and acknowledges the oldest packet, which is of a send or a write.
+#[inline(always)]
+fn execute(
+    executor: &mut Executor,
+    inlet: &mut Inlet,
+    (header, len): (Header, u16),
+    keys: &Lookup<'_>,
+    turn: &mut Turn<'_>,
+) -> Result<bool, Refusal> {
+    let (packet, next) = inlet.requests.open(header, len).map_err(corrupt)?;
+    let completion = executor.execute(&packet, keys, turn)?;
+    inlet.requests.ack(next);
+    if let Some(wc) = completion {
+        executor.complete(wc, header.flags, turn);
+    }
+    Ok(true)
+}
+
+/// The same for any packet. False if it has a response that is not whole yet: of that, `responded` bytes are written,
+/// and this turn may write `budget` more.
 #[inline(never)]
 fn execute_any(
     executor: &mut Executor,
-    packet: &Packet<'_>,
+    inlet: &mut Inlet,
+    (header, len): (Header, u16),
+    (responded, budget): (&mut u32, &mut isize),
     keys: &Lookup<'_>,
     turn: &mut Turn<'_>,
-) -> Result<Option<ibv_wc>, Refusal> {
-    if packet.header.opcode == opcode::NOP { Ok(None) } else { executor.execute(packet, keys, turn) }
+) -> Result<bool, Refusal> {
+    if !matches!(header.opcode, opcode::READ | opcode::FETCH_ADD | opcode::COMPARE_SWAP | opcode::NOP) {
+        return execute(executor, inlet, (header, len), keys, turn);
+    }
+    let (packet, next) = inlet.requests.open(header, len).map_err(corrupt)?;
+    let is_done = header.opcode == opcode::NOP
+        || respond(executor, &packet, (&mut inlet.responses, responded, budget), keys, turn)?;
+    if is_done {
+        inlet.requests.ack(next);
+    }
+    Ok(is_done)
 }
 
-/// Writes the response to a read or an atomic. False if that is not whole yet. It is given the ring, the bytes
-/// that are written so far, and the bytes that this turn may still copy.
-#[inline(never)]
+/// Writes what it can of the response to a read or an atomic.
 fn respond(
     executor: &mut Executor,
     packet: &Packet<'_>,

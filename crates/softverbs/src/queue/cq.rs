@@ -1,6 +1,5 @@
 //! A completion queue's entries, and the event that it raises when armed.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32};
@@ -10,6 +9,7 @@ use biased_lock::Mutex;
 use rdma_sys::{ibv_event_type, ibv_wc};
 
 use super::events::{AsyncEvents, Events};
+use super::fifo::Fifo;
 use crate::error::{Result, ensure};
 use crate::report::explain;
 use crate::timers::{Timer, Timers};
@@ -55,7 +55,7 @@ const ARMED: u8 = ARMED_FOR_SOLICITED | ARMED_FOR_ANY;
 const OVERRUN: u8 = 8;
 
 struct Entries {
-    waiting: VecDeque<Completion>,
+    waiting: Fifo<Completion>,
     /// Zero after an overrun.
     capacity: usize,
 }
@@ -81,7 +81,7 @@ impl CompletionQueue {
     pub fn new(handle: usize, capacity: usize, listeners: Listeners) -> Self {
         Self {
             status: 0.into(),
-            entries: Mutex::new(Entries { waiting: VecDeque::new(), capacity }),
+            entries: Mutex::new(Entries { waiting: Fifo::default(), capacity }),
             handle,
             listeners,
         }
@@ -116,7 +116,7 @@ impl CompletionQueue {
             return self.overrun(&mut entries);
         }
         let solicited = solicited || completion.wc.status != 0;
-        entries.waiting.push_back(completion);
+        entries.waiting.push(completion);
         if self.change_status(&mut entries, 0, NOT_EMPTY) & if solicited { ARMED } else { ARMED_FOR_ANY } != 0
         {
             self.change_status(&mut entries, ARMED, 0);
@@ -154,7 +154,7 @@ impl CompletionQueue {
         }
         let mut entries = self.entries.lock();
         for _ in 0..wanted {
-            let Some(completion) = entries.waiting.pop_front() else { break };
+            let Some(completion) = entries.waiting.pop() else { break };
             put(completion.polled());
         }
         if entries.waiting.is_empty() {

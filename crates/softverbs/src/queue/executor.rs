@@ -177,7 +177,7 @@ impl Executor {
     #[inline(always)]
     fn take_receive(&mut self) -> Result<Receive, Refusal> {
         let receive = match &self.srq {
-            None => self.rq.posted.pop_front().inspect(|_| self.receives_taken += 1),
+            None => self.rq.posted.pop().inspect(|_| self.receives_taken += 1),
             Some(srq) => srq.take(self.spec.index()),
         };
         receive.ok_or_else(|| self.why_no_receive())
@@ -276,7 +276,7 @@ impl Executor {
         }
         if result.is_ok() && is_last {
             self.executed = self.executed.wrapping_add(1);
-            return Ok(Some(self.success(receive.wr_id, header, IBV_WC_RECV, total)));
+            return Ok(Some(self.success(receive.into_wr_id(), header, IBV_WC_RECV, total)));
         }
         self.open_receive = Some((receive, offset + payload.len() as u32));
         turn.effects |= effect::UNPOLLED;
@@ -416,7 +416,7 @@ impl Executor {
     #[cold]
     pub fn flush(&mut self, turn: &mut Turn<'_>) {
         self.fail_open_receive(IBV_WC_WR_FLUSH_ERR, turn);
-        while let Some(receive) = self.rq.posted.pop_front() {
+        while let Some(receive) = self.rq.posted.pop() {
             self.fail_receive(receive.wr_id, IBV_WC_WR_FLUSH_ERR, turn);
         }
     }

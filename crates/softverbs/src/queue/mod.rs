@@ -5,6 +5,7 @@ pub mod attributes;
 pub mod cq;
 pub mod events;
 pub mod executor;
+pub mod fifo;
 pub mod packet;
 pub mod receive;
 pub mod request;

@@ -7,6 +7,7 @@ use rdma_sys::{ibv_event_type, ibv_sge, ibv_srq, ibv_srq_attr};
 
 use super::cq::CompletionQueue;
 use super::events::AsyncEvents;
+use super::fifo::Fifo;
 use super::request::Buffers;
 use crate::error::{Result, ensure};
 use crate::ffi::Handle;
@@ -17,15 +18,27 @@ pub struct Receive {
     pub buffers: Buffers,
 }
 
+impl Receive {
+    /// Drops the receive, with no call unless it has several buffers.
+    #[inline(always)]
+    pub fn into_wr_id(self) -> u64 {
+        match self.buffers {
+            Buffers::Many(list) => drop(list),
+            one => std::mem::forget(one),
+        }
+        self.wr_id
+    }
+}
+
 pub struct ReceiveQueue {
-    pub posted: VecDeque<Receive>,
+    pub posted: Fifo<Receive>,
     max_wr: u32,
     max_sge: u32,
 }
 
 impl ReceiveQueue {
     pub fn new(max_wr: u32, max_sge: u32) -> Self {
-        Self { posted: VecDeque::new(), max_wr, max_sge }
+        Self { posted: Fifo::default(), max_wr, max_sge }
     }
 
     #[inline(always)]
@@ -44,7 +57,7 @@ impl ReceiveQueue {
             "the receive queue is full, with {} requests",
             self.max_wr
         );
-        self.posted.push_back(Receive { wr_id, buffers: Buffers::new(list) });
+        self.posted.push(Receive { wr_id, buffers: Buffers::new(list) });
         Ok(())
     }
 }
@@ -91,7 +104,7 @@ impl Srq {
     #[inline(always)]
     pub fn take(&self, taker: u32) -> Option<Receive> {
         let mut shared = self.shared.lock();
-        let receive = shared.queue.posted.pop_front();
+        let receive = shared.queue.posted.pop();
         if receive.is_none() {
             if !shared.starved.contains(&taker) {
                 shared.starved.push_back(taker);

@@ -73,8 +73,9 @@ impl<'a> Request<'a> {
 
     /// The same request, told to the compiler as one of this opcode and this many entries.
     #[inline(always)]
-    pub fn narrowed<const OPCODE: u32, const ENTRIES: usize>(self) -> Option<Narrow<'a, OPCODE, ENTRIES>> {
-        self.list.try_into().ok().filter(|_| self.opcode == OPCODE).map(|list| Narrow(self.wr, list))
+    pub fn narrowed<const OPCODE: u32, const ENTRIES: usize>(self) -> Narrow<'a, OPCODE, ENTRIES> {
+        assert!(self.opcode == OPCODE);
+        Narrow(self.wr, self.list.try_into().expect("the request has that many entries"))
     }
 
     #[inline(always)]

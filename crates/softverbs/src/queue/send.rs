@@ -11,6 +11,7 @@ use rdma_sys::*;
 
 use super::attributes::{Service, Spec, opcodes};
 use super::cq::Completion;
+use super::fifo::Fifo;
 use super::packet::Failure;
 use super::request::{Buffers, Queued, Request, WR_ATOMIC_WRITE};
 use super::transitions::state_name;
@@ -48,7 +49,7 @@ pub struct SendQueue {
     /// The count of those whose slots are free again. Polling a completion sets it.
     freed: Box<Padded<AtomicU32>>,
     /// Requests that have left and are not yet known to be executed, and how many of them are signalled.
-    in_flight: VecDeque<InFlight>,
+    in_flight: Fifo<InFlight>,
     signalled: u32,
     /// Where the responses to the reads and atomics among them go, and how much of the first has come.
     landings: VecDeque<Buffers>,
@@ -70,7 +71,7 @@ impl SendQueue {
             ended: start,
             reported: start,
             freed: Box::new(Padded(start.into())),
-            in_flight: VecDeque::new(),
+            in_flight: Fifo::default(),
             signalled: 0,
             landings: VecDeque::new(),
             landed: 0,
@@ -123,7 +124,7 @@ impl SendQueue {
             ensure!(fits(most), EINVAL, "num_sge is {}, and max_sge_rd is {}", { count }, { most });
         }
         ensure!(
-            self.spec.service != Service::Ud || request.ah().is_some(),
+            !request.is_send() || self.spec.service != Service::Ud || request.ah().is_some(),
             EINVAL,
             "the address handle is null"
         );
@@ -212,7 +213,7 @@ impl SendQueue {
         }
         let sent = self.summary(request, if request.fetches() { NEEDS_RESPONSE } else { end });
         self.signalled += u32::from(sent.signalled);
-        self.in_flight.push_back(sent);
+        self.in_flight.push(sent);
     }
 
     /// Ends a request that needs no ACK, and has none before it.
@@ -244,7 +245,7 @@ impl SendQueue {
 
     /// Ends the oldest request, whether or not it has left, and gives its `wr_id`.
     pub fn end_oldest(&mut self, status: ibv_wc_status::Type, turn: &mut Turn<'_>) -> Option<u64> {
-        let request = match self.in_flight.pop_front() {
+        let request = match self.in_flight.pop() {
             Some(sent) => {
                 self.signalled -= u32::from(sent.signalled);
                 if sent.end == NEEDS_RESPONSE {
@@ -262,15 +263,10 @@ impl SendQueue {
     #[inline(always)]
     pub fn retire(&mut self, position: u64, turn: &mut Turn<'_>) {
         let position = position.min(NEEDS_RESPONSE - 1);
-        loop {
-            let silent =
-                self.in_flight.iter().take_while(|sent| !sent.signalled && sent.end <= position).count();
-            self.in_flight.drain(..silent);
-            self.ended = self.ended.wrapping_add(silent as u32);
-            if self.in_flight.front().is_none_or(|sent| sent.end > position) {
-                return;
-            }
-            self.end_oldest(IBV_WC_SUCCESS, turn);
+        while let Some(&sent) = self.in_flight.front().filter(|sent| sent.end <= position) {
+            self.in_flight.pop();
+            self.signalled -= u32::from(sent.signalled);
+            self.end(sent, IBV_WC_SUCCESS, turn);
         }
     }
 
@@ -286,7 +282,9 @@ impl SendQueue {
             return Err(unfit());
         }
         self.retire(u64::MAX, turn);
-        let left = (self.in_flight[0].len - self.landed).checked_sub(bytes.len() as u32).ok_or_else(unfit)?;
+        let left = (self.in_flight.front().ok_or_else(unfit)?.len - self.landed)
+            .checked_sub(bytes.len() as u32)
+            .ok_or_else(unfit)?;
         keys.scatter(self.spec.pd, self.landings[0].list(), self.landed as usize, bytes)
             .map_err(Failure::of_local_key)?;
         self.landed += bytes.len() as u32;

@@ -62,7 +62,7 @@ impl Outboxes {
             }
         }
         if !packets
-            .write(header, Some(&zerocopy::transmute!(extension)), len, fill)
+            .write(header, Some(zerocopy::transmute!(extension)), len, fill)
             .map_err(Failure::of_local_key)?
         {
             return Ok(Progress::Blocked);

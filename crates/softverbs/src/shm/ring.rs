@@ -198,7 +198,7 @@ impl Writer {
     pub fn write<E>(
         &mut self,
         mut header: Header,
-        extension: Option<&Extension>,
+        extension: Option<Extension>,
         len: usize,
         fill: impl FnOnce(Span<'_>) -> Result<(), E>,
     ) -> Result<bool, E> {
@@ -219,7 +219,7 @@ impl Writer {
         let (cell, number) = (self.at.cell(), self.at.number());
         if let Some(extension) = extension {
             header.flags |= flag::EXTENDED;
-            self.at.body().part(0, size_of::<Extension>()).copy_from(Span::of(extension));
+            self.at.body().part(0, size_of::<Extension>()).copy_from(Span::of(&extension));
         }
         fill(payload)?;
         cell.imm.store(header.imm, Relaxed);
@@ -234,7 +234,9 @@ impl Writer {
         }
         if self.burst % 4 == 2 {
             // The nearest too: a reader that has caught up takes them back.
-            (0..WRITE_AHEAD).for_each(|count| prefetch::<_, true>(self.at.cell_ahead(count)));
+            for count in 0..WRITE_AHEAD {
+                prefetch::<_, true>(self.at.cell_ahead(count));
+            }
         }
         Ok(true)
     }
@@ -279,24 +281,33 @@ impl Reader {
         (1..=READ_AHEAD).for_each(|count| prefetch::<_, false>(self.at.cell_ahead(count)));
     }
 
-    /// Looks at the next packet. One without an extension gets that of a message which is whole in it.
+    /// The header of the next packet, and the length of its payload.
     #[inline(always)]
-    pub fn peek(&self) -> Result<Option<(Packet<'_>, Next)>, Corrupt> {
+    pub fn header(&self) -> Option<(Header, u16)> {
         let cell = self.at.cell();
         let head = cell.head.load(Acquire);
-        if head as u32 != self.at.number() {
-            return Ok(None);
-        }
         let header =
-            Header { opcode: (head >> 48) as u8, flags: (head >> 56) as u8, imm: cell.imm.load(Relaxed) };
-        let (extended, len) = (header.flags & flag::EXTENDED != 0, (head >> 32) as u16);
+            || Header { opcode: (head >> 48) as u8, flags: (head >> 56) as u8, imm: cell.imm.load(Relaxed) };
+        (head as u32 == self.at.number()).then(|| (header(), (head >> 32) as u16))
+    }
+
+    /// The packet that has this header. One without an extension gets that of a message which is whole in it.
+    #[inline(always)]
+    pub fn open(&self, header: Header, len: u16) -> Result<(Packet<'_>, Next), Corrupt> {
+        let extended = header.flags & flag::EXTENDED != 0;
         let (payload, end) = self.at.payload(extended, len.into()).ok_or(Corrupt)?;
         let extension = if extended {
             self.at.body().read()
         } else {
             Extension { total: len.into(), ..Extension::default() }
         };
-        Ok(Some((Packet { header, extension, payload }, Next(end))))
+        Ok((Packet { header, extension, payload }, Next(end)))
+    }
+
+    /// Looks at the next packet.
+    #[inline(always)]
+    pub fn peek(&self) -> Result<Option<(Packet<'_>, Next)>, Corrupt> {
+        self.header().map(|(header, len)| self.open(header, len)).transpose()
     }
 
     /// Acknowledges the packet that [`Self::peek`] gave, gives its space back, and moves past it.

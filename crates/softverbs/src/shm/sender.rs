@@ -21,6 +21,7 @@ use crate::queue::retry::Stall;
 use crate::queue::turn::PIECE;
 
 /// How far a request has come.
+#[repr(u8)]
 pub enum Progress {
     /// It has been carried out.
     Executed,
@@ -247,7 +248,7 @@ impl Sender {
             IBV_WR_RDMA_WRITE => access::REMOTE_WRITE,
             _ if request.is_atomic() && addr % 8 == 0 => access::REMOTE_ATOMIC,
             _ if request.is_send() && request.len >= WORTH_PLACING.into() => {
-                return self.send_long(request, last, keys);
+                return self.send_long(&{ *request }, last, keys);
             }
             _ => return self.write_packets(request, last, keys),
         };
@@ -259,7 +260,7 @@ impl Sender {
                 return Ok(if is_whole { Progress::Executed } else { Progress::Partly });
             }
         }
-        self.write_packets_apart(request, last, keys)
+        self.write_packets_apart(&{ *request }, last, keys)
     }
 
     #[inline(always)]
@@ -308,7 +309,7 @@ impl Sender {
                 copied.map_err(Failure::of_local_key)
             },
         );
-        let Some(copied) = visited.filter(|_| is_aligned) else { return Ok(None) };
+        let (Some(copied), true) = (visited, is_aligned) else { return Ok(None) };
         copied.inspect_err(|_| self.was_evicted = self.channel.terms.evicted.load(Relaxed) != 0)?;
         let is_whole = skipped + len == request.len as usize;
         if !is_whole {
@@ -339,7 +340,7 @@ impl Sender {
             Header { opcode: opcode::PLACED, ..last },
             Extension { addr: number, total, ..Extension::default() },
         );
-        if self.requests.write(header, Some(&extension), 0, |_| Ok::<_, Infallible>(())) != Ok(true) {
+        if self.requests.write(header, Some(extension), 0, |_| Ok::<_, Infallible>(())) != Ok(true) {
             return Ok(Progress::Blocked);
         }
         self.alert_responder(Attention::Polling);
@@ -373,7 +374,7 @@ impl Sender {
                 to.copy_from(operands);
                 Ok::<_, Box<Failure>>(())
             };
-            if !self.requests.write(last, Some(&extension), operands.len(), fill)? {
+            if !self.requests.write(last, Some(extension), operands.len(), fill)? {
                 return Ok(Progress::Blocked);
             }
         } else {
@@ -394,12 +395,13 @@ impl Sender {
                 } else {
                     Header { flags: last.flags & flag::NO_RNR_RETRY, imm: 0, ..last }
                 };
+                let offset = extension.offset as usize;
                 let written = self.requests.write(
                     header,
-                    is_extended.then_some(&extension),
+                    is_extended.then_some(extension),
                     len as usize,
                     #[inline(always)]
-                    |to| request.gather(keys, pd, extension.offset as usize, to),
+                    |to| request.gather(keys, pd, offset, to),
                 );
                 if !written.map_err(Failure::of_local_key)? {
                     return Ok(Progress::Blocked);
