@@ -7,8 +7,8 @@
 macro_rules! for_each_export {
     ($then:ident) => {
         $then! {
-            softverbs_alloc(len: usize) -> *mut c_void = pointer function regions::allocate;
-            softverbs_free(ptr: *mut c_void, len: usize) -> () = nothing function regions::free;
+            softverbs_alloc(len: usize) -> *mut c_void = pointer function unlocked::allocate;
+            softverbs_free(ptr: *mut c_void, len: usize) -> () = nothing function unlocked::free;
 
             ibv_get_device_list(count: *mut c_int) -> *mut *mut ibv_device = pointer function queries::device_list;
             ibv_free_device_list(list: *mut *mut ibv_device) -> () = nothing function queries::free_list;
@@ -41,14 +41,14 @@ macro_rules! for_each_export {
             ibv_alloc_pd(context: *mut ibv_context) -> *mut ibv_pd = pointer verbs context::alloc_pd;
             ibv_dealloc_pd(pd: *mut ibv_pd) -> c_int = errno verbs context::dealloc_pd;
             ibv_reg_mr(pd: *mut ibv_pd, addr: *mut c_void, length: usize, access: c_int) -> *mut ibv_mr
-                = pointer function regions::register;
+                = pointer function unlocked::register;
             ibv_reg_mr_iova(pd: *mut ibv_pd, addr: *mut c_void, length: usize, iova: u64, access: c_int)
-                -> *mut ibv_mr = pointer function regions::register_at_old;
+                -> *mut ibv_mr = pointer function unlocked::register_at_old;
             ibv_reg_mr_iova2(pd: *mut ibv_pd, addr: *mut c_void, length: usize, iova: u64, access: c_uint)
-                -> *mut ibv_mr = pointer function regions::register_at;
+                -> *mut ibv_mr = pointer function unlocked::register_at;
             ibv_rereg_mr(mr: *mut ibv_mr, flags: c_int, pd: *mut ibv_pd, addr: *mut c_void, length: usize,
                 access: c_int) -> c_int = minus_one verbs memory::rereg_mr;
-            ibv_dereg_mr(mr: *mut ibv_mr) -> c_int = errno verbs memory::dereg_mr;
+            ibv_dereg_mr(mr: *mut ibv_mr) -> c_int = errno function unlocked::deregister;
 
             ibv_create_comp_channel(context: *mut ibv_context) -> *mut ibv_comp_channel
                 = pointer verbs cq::create_channel;
@@ -70,12 +70,12 @@ macro_rules! for_each_export {
 
             ibv_create_qp(pd: *mut ibv_pd, init: *mut ibv_qp_init_attr) -> *mut ibv_qp = pointer verbs qp::create_qp;
             ibv_qp_to_qp_ex(qp: *mut ibv_qp) -> *mut ibv_qp_ex = pointer verbs qp::qp_to_qp_ex;
-            ibv_modify_qp(qp: *mut ibv_qp, attr: *mut ibv_qp_attr, mask: c_int) -> c_int = errno verbs qp::modify_qp;
+            ibv_modify_qp(qp: *mut ibv_qp, attr: *mut ibv_qp_attr, mask: c_int) -> c_int = errno function unlocked::modify_qp;
             ibv_query_qp(qp: *mut ibv_qp, attr: *mut ibv_qp_attr, mask: c_int, init: *mut ibv_qp_init_attr)
-                -> c_int = errno verbs qp::query_qp;
+                -> c_int = errno function unlocked::query_qp;
             ibv_query_qp_data_in_order(qp: *mut ibv_qp, op: c_uint, flags: u32) -> c_int
                 = or_zero function queries::data_in_order;
-            ibv_destroy_qp(qp: *mut ibv_qp) -> c_int = errno verbs qp::destroy_qp;
+            ibv_destroy_qp(qp: *mut ibv_qp) -> c_int = errno function unlocked::destroy_qp;
 
             ibv_create_ah(pd: *mut ibv_pd, attr: *mut ibv_ah_attr) -> *mut ibv_ah = pointer verbs address::create_ah;
             ibv_init_ah_from_wc(context: *mut ibv_context, port: u8, wc: *mut ibv_wc, grh: *mut ibv_grh,

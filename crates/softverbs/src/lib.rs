@@ -15,6 +15,8 @@ mod faults;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+#[cfg(test)]
+mod link_tests;
 mod mem;
 mod numbers;
 mod progress;

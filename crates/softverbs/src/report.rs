@@ -1,6 +1,7 @@
 //! Where explanations and traces go: to `log`, or to stderr under the preload library.
 
 use std::fmt::Arguments;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -49,7 +50,8 @@ fn write(level: log::Level, text: Arguments<'_>) {
         let _ = rustix::io::write(rustix::stdio::stderr(), format!("softverbs: {text}\n").as_bytes());
     } else {
         let _deferred = crate::cancel::defer();
-        log::log!(level, "{text}");
+        // The device may be half way through a change, and its callers are C functions.
+        let _ = catch_unwind(AssertUnwindSafe(|| log::log!(level, "{text}")));
     }
 }
 

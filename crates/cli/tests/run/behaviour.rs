@@ -17,9 +17,11 @@ macro_rules! cases {
 }
 
 cases!("transport", ["heap", "mapped", "srq"], stream, short_receive, rnr_exhausted, late_responder);
+cases!("transport", ["heap", "mapped", "srq"], requester_restarts);
 cases!("transport", ["heap", "mapped"], one_sided, passive_target, revoked_key, out_of_bounds);
 cases!("transport", ["heap"], dead_peer, forked_heir, overrun, idle, read_only_memory);
 cases!("manager", [""], rejections, death_disconnects, port_is_exclusive, connections_cost_no_descriptor);
+cases!("manager", [""], late_listener);
 
 #[test]
 fn faults_and_limits_end_requests_repeatably() {

@@ -111,8 +111,26 @@ static void connections_cost_no_descriptor(void) {
     barrier();
 }
 
+/* The request is made before anything listens. A thread that is held up for long may miss it, and tries
+ * again. */
+static void late_listener(void) {
+    events = rdma_create_event_channel();
+    server.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    struct rdma_cm_event *event;
+    for (int tries = 0;; tries++) {
+        assert(tries < 20 && !rdma_create_id(events, &listener, NULL, RDMA_PS_TCP));
+        server.sin_port = 0;
+        assert(!rdma_bind_addr(listener, (void *)&server));
+        server.sin_port = rdma_get_src_port(listener);
+        dial();
+        assert(!rdma_listen(listener, 1) && !rdma_get_cm_event(events, &event));
+        if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+            return;
+    }
+}
+
 int main(int argc, char **argv) {
     const struct test_case cases[] = {CASE(rejections), CASE(death_disconnects), CASE(port_is_exclusive),
-                                      CASE(connections_cost_no_descriptor)};
+                                      CASE(connections_cost_no_descriptor), CASE(late_listener)};
     return run_case(cases, argc, argv);
 }

@@ -25,6 +25,7 @@ struct address {
 /* What a case may change before it calls `meet`. */
 static bool mapped, on_srq;
 static uint8_t rnr_retry = 7;
+static uint32_t first_psn = 0xfffffe;
 
 static pid_t child; /* 0 in the child. */
 static int control;
@@ -67,6 +68,11 @@ static inline void open_device(void) {
     srq = on_srq ? ibv_create_srq(pd, &(struct ibv_srq_init_attr){.attr = {DEPTH, 1, 0}}) : NULL;
 }
 
+static inline void init_qp(void) {
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ALL_RIGHTS};
+    assert(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
+}
+
 static inline void create_qp(void) {
     struct ibv_qp_init_attr init = {.send_cq = cq,
                                     .recv_cq = cq,
@@ -74,8 +80,7 @@ static inline void create_qp(void) {
                                     .cap = {DEPTH, DEPTH, 2, 1, 1 << 20},
                                     .qp_type = IBV_QPT_RC};
     assert((qp = ibv_create_qp(pd, &init)));
-    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ALL_RIGHTS};
-    assert(!ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS));
+    init_qp();
     exchange(&(struct address){qp->qp_num, mr->rkey, (uintptr_t)memory}, &peer, sizeof peer);
 }
 
@@ -86,7 +91,7 @@ static inline void connect_qp(void) {
         .dest_qp_num = peer.qp_num,
         .ah_attr = {.dlid = 1, .port_num = 1},
         .rq_psn = 0xfffffe,
-        .sq_psn = 0xfffffe,
+        .sq_psn = first_psn,
         .max_dest_rd_atomic = 4,
         .max_rd_atomic = 4,
         .min_rnr_timer = 12,

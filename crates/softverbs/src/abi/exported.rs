@@ -7,7 +7,7 @@ use rdma_sys::*;
 use super::convert::argument;
 use super::define::define;
 use super::operations::TEMPLATES;
-use super::{addrinfo, compound, outcome, queries, regions};
+use super::{addrinfo, compound, outcome, queries, unlocked};
 use crate::runtime::{birth, process};
 
 macro_rules! define_exports {

@@ -16,7 +16,7 @@ mod operations;
 mod outcome;
 mod polling;
 mod queries;
-mod regions;
+mod unlocked;
 mod waiting;
 
 pub use exported::*;

@@ -50,7 +50,8 @@ pub struct CmId {
     pub peer: Option<(Lease, u64)>,
     /// The request that a connector has made, and when.
     pub request: Option<(Box<Message>, Instant)>,
-    pub was_hung_up_on: bool,
+    /// How often a process has hung up on that request without a greeting.
+    pub hang_ups: u8,
     pub ours: Terms,
     pub theirs: Terms,
     pub options: Options,

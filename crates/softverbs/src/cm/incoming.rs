@@ -93,12 +93,13 @@ fn on_connect_request(cm: &mut Cm, link: &Arc<Link>, request: &Message) -> Resul
 /// The kernel destroys a dead process's ids, and each other end hears of that.
 pub fn on_link_end(cm: &mut Cm, link: &Arc<Link>, end: End) {
     for id in cm.ids.select(|id| id.peer_behind(link).is_some()) {
+        cm.ids[id].hang_ups += u8::from(end == End::Unanswered);
         let reason = match end {
             End::Closed => BY_CONSUMER,
             End::OutOfDescriptors => NO_RESOURCES,
             End::OtherVersion => OTHER_VERSION,
-            // The first version hangs up on any other, and unlike a listener that was closing, does so again.
-            End::Unanswered if std::mem::replace(&mut cm.ids[id].was_hung_up_on, true) => OTHER_VERSION,
+            // Version 1 hangs up on any other, every time. A listener that is closing or dying does so twice at most.
+            End::Unanswered if cm.ids[id].hang_ups > 3 => OTHER_VERSION,
             End::Unanswered => NO_LISTENER,
         };
         cm.ids[id].peer = None;

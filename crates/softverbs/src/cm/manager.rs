@@ -152,7 +152,7 @@ impl Cm {
             ports: Vec::new(),
             peer: None,
             request: None,
-            was_hung_up_on: false,
+            hang_ups: 0,
             ours: Terms::default(),
             theirs: Terms::default(),
             options: Options::default(),

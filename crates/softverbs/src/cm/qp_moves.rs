@@ -93,7 +93,7 @@ pub fn init_qp_attr(cm: &mut Cm, id: *mut rdma_cm_id, attr: &mut ibv_qp_attr, gi
 pub fn move_qp(cm: &mut Cm, id: Id, qp: Id, states: &[ibv_qp_state::Type]) -> Result {
     states.iter().try_for_each(|&state| {
         let (attr, given) = attributes(cm, id, state)?;
-        apply(&cm.verbs, qp, &attr, given)
+        apply(&cm.verbs.dispatcher, &cm.verbs.qps[qp].qp, &attr, given)
     })
 }
 
@@ -105,6 +105,11 @@ pub fn connect_qp(cm: &mut Cm, id: Id, qp: Id) -> Result {
 pub fn stop_qp(cm: &mut Cm, id: Id) {
     let external = cm.qp_by_number(cm.ids[id].ours.qp_num).ok().filter(|_| cm.device_of_id(id).is_iwarp());
     if let Some(qp) = cm.verbs.qps.id(cm.ids[id].raw.qp).ok().or(external) {
-        let _ = apply(&cm.verbs, qp, &ibv_qp_attr { qp_state: IBV_QPS_ERR, ..zeroed() }, mask::STATE);
+        let _ = apply(
+            &cm.verbs.dispatcher,
+            &cm.verbs.qps[qp].qp,
+            &ibv_qp_attr { qp_state: IBV_QPS_ERR, ..zeroed() },
+            mask::STATE,
+        );
     }
 }

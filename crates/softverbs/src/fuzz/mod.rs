@@ -3,7 +3,7 @@
 
 mod control;
 mod packets;
-mod rig;
+pub(crate) mod rig;
 
 pub use control::control;
 pub use packets::records;

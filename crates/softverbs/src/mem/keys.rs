@@ -393,7 +393,10 @@ impl Lookup<'_> {
     /// Checks every entry of a list.
     #[inline(always)]
     pub fn check(&self, asker: Asker, list: &[ibv_sge]) -> Result<(), Denied> {
-        list.iter().try_for_each(|sge| self.reach(asker, sge.lkey, sge.addr, sge.length.into()).map(drop))
+        for sge in list {
+            self.reach(asker, sge.lkey, sge.addr, sge.length.into())?;
+        }
+        Ok(())
     }
 
     /// Copies `bytes` into a list, from its byte `offset` on. The list must be long enough.

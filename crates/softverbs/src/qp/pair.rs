@@ -53,6 +53,7 @@ pub struct Qp {
     life: sync::Mutex<Attributes>,
     /// A packet has come since the last post.
     has_heard: AtomicBool,
+    is_destroyed: AtomicBool,
     sending: Padded<Mutex<Sending>>,
     responder: Padded<Mutex<Responder>>,
 }
@@ -63,6 +64,7 @@ impl Qp {
             raw: Handle::new(raw),
             life: sync::Mutex::new(Attributes::new(spec.cap)),
             has_heard: false.into(),
+            is_destroyed: false.into(),
             sending: Padded(Mutex::new(Sending {
                 requester: Requester::new(spec.clone(), host.clone()),
                 neighbour: None,
@@ -303,8 +305,10 @@ impl Qp {
     }
 
     pub fn destroy(&self) {
-        self.catch_up();
-        self.reset(&mut self.life.lock(), entry::NO_QP);
+        if !self.is_destroyed.swap(true, Relaxed) {
+            self.catch_up();
+            self.reset(&mut self.life.lock(), entry::NO_QP);
+        }
     }
 
     pub fn attributes(&self) -> ibv_qp_attr {

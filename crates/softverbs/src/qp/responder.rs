@@ -178,8 +178,6 @@ impl Responder {
             if budget <= 0 {
                 turn.effects |= effect::MORE;
                 return;
-            } else if budget < PIECE as isize && inlet.requests.position() % 4 == 2 {
-                inlet.requests.read_ahead();
             }
             budget -= len as isize + 256;
             let executed = if header.opcode == opcode::SEND
@@ -206,8 +204,10 @@ impl Responder {
                     return self.refuse(refusal, header.flags, turn);
                 }
             }
-            if turn.is_full() {
+            if !inlet.requests.has_packet() || turn.is_full() {
                 return;
+            } else if inlet.requests.position() % 4 == 2 {
+                inlet.requests.read_ahead();
             }
         }
     }
@@ -349,7 +349,7 @@ fn corrupt(_: Corrupt) -> Box<Failure> {
 fn execute(
     executor: &mut Executor,
     inlet: &mut Inlet,
-    (header, len): (Header, u16),
+    (header, len): (Header, usize),
     keys: &Lookup<'_>,
     turn: &mut Turn<'_>,
 ) -> Result<bool, Refusal> {
@@ -368,7 +368,7 @@ fn execute(
 fn execute_any(
     executor: &mut Executor,
     inlet: &mut Inlet,
-    (header, len): (Header, u16),
+    (header, len): (Header, usize),
     (responded, budget): (&mut u32, &mut isize),
     keys: &Lookup<'_>,
     turn: &mut Turn<'_>,

@@ -19,11 +19,11 @@ use crate::shm::link::kind;
 use crate::timers::Timer;
 use crate::verbs::outage;
 
-/// Starts the thread with every signal blocked. std's threads take locks that a forked child may find held.
+/// Starts the thread with the program's signals blocked. std's threads take locks that a forked child may find held.
 pub fn spawn() -> Result {
     extern "C" fn start(_: *mut c_void) -> *mut c_void {
         let _ = rustix::thread::set_name(c"softverbs");
-        // A panic, such as a logger's, must not leave the process without its NIC.
+        // A panic must not leave the process without its NIC.
         loop {
             let _ = guarded(|| current().map(run));
         }
@@ -33,6 +33,9 @@ pub fn spawn() -> Result {
     // SAFETY: each value is written by one call before the next reads it.
     let status = unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        // A fault that is blocked would kill the process past the program's own handler.
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let status = libc::pthread_create(thread.as_mut_ptr(), std::ptr::null(), start, std::ptr::null_mut());
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut());

@@ -141,9 +141,10 @@ impl Fabric {
     fn dial(&self, sockets: &mut Sockets, name: &str, node: Option<u32>, user: u32) -> Result<Option<Lease>> {
         let _deferred = cancel::defer();
         let Some((socket, pid)) = socket::connect(&self.name, name)? else { return Ok(None) };
-        if let Some(link) =
-            sockets.links.values().find(|link| pid != 0 && link.pid == pid && !link.is_retired())
-        {
+        // A caller's link has no node until this end has greeted on it, and nothing may be sent before that.
+        let is_usable =
+            |link: &&Arc<Link>| pid != 0 && link.pid == pid && link.node().is_some() && !link.is_retired();
+        if let Some(link) = sockets.links.values().find(is_usable) {
             return Ok(Some(link.lease(user)));
         }
         // If the peer has refused already, its reason waits to be read.

@@ -65,7 +65,7 @@ pub struct Link {
     socket: Option<Fd>,
     /// 0 for a process in another PID namespace.
     pub pid: i32,
-    /// The node number by which this end reached the peer, if it did.
+    /// If this end made the call: the node number that it called, or 0 for any other name.
     pub dialled: Option<u32>,
     pub peer: OnceLock<Peer>,
     end: OnceLock<End>,

@@ -283,23 +283,23 @@ impl Reader {
 
     /// The header of the next packet, and the length of its payload.
     #[inline(always)]
-    pub fn header(&self) -> Option<(Header, u16)> {
+    pub fn header(&self) -> Option<(Header, usize)> {
         let cell = self.at.cell();
         let head = cell.head.load(Acquire);
         let header =
             || Header { opcode: (head >> 48) as u8, flags: (head >> 56) as u8, imm: cell.imm.load(Relaxed) };
-        (head as u32 == self.at.number()).then(|| (header(), (head >> 32) as u16))
+        (head as u32 == self.at.number()).then(|| (header(), (head >> 32) as usize & 0xffff))
     }
 
     /// The packet that has this header. One without an extension gets that of a message which is whole in it.
     #[inline(always)]
-    pub fn open(&self, header: Header, len: u16) -> Result<(Packet<'_>, Next), Corrupt> {
+    pub fn open(&self, header: Header, len: usize) -> Result<(Packet<'_>, Next), Corrupt> {
         let extended = header.flags & flag::EXTENDED != 0;
-        let (payload, end) = self.at.payload(extended, len.into()).ok_or(Corrupt)?;
+        let (payload, end) = self.at.payload(extended, len).ok_or(Corrupt)?;
         let extension = if extended {
             self.at.body().read()
         } else {
-            Extension { total: len.into(), ..Extension::default() }
+            Extension { total: len as u32, ..Extension::default() }
         };
         Ok((Packet { header, extension, payload }, Next(end)))
     }

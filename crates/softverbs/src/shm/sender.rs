@@ -10,7 +10,7 @@ use super::directory::{Attention, Source, entry};
 use super::link::{Doorbell, Lease};
 use super::ring::{Reader, Writer};
 use super::visitor::{Target, Visitor, eviction};
-use crate::mem::keys::{Lookup, access};
+use crate::mem::keys::{Asker, Lookup, access};
 use crate::mem::span::Span;
 use crate::numbers::{QPN_MASK, index_of};
 use crate::queue::attributes::{Service, Spec};
@@ -246,7 +246,7 @@ impl Sender {
         let right = match request.opcode {
             IBV_WR_RDMA_READ => access::REMOTE_READ,
             IBV_WR_RDMA_WRITE => access::REMOTE_WRITE,
-            _ if request.is_atomic() && addr % 8 == 0 => access::REMOTE_ATOMIC,
+            _ if request.is_atomic() && addr % 8 == 0 && request.list.len() == 1 => access::REMOTE_ATOMIC,
             _ if request.is_send() && request.len >= WORTH_PLACING.into() => {
                 return self.send_long(&{ *request }, last, keys);
             }
@@ -279,7 +279,7 @@ impl Sender {
     ) -> Result<Option<bool>, Box<Failure>> {
         let (pd, skipped) = (self.pd, std::mem::take(&mut self.copied) as usize);
         let len = (request.len as usize - skipped).min(PIECE);
-        if skipped == 0 && (request.list.len() > 1 || request.len > PIECE as u64 || request.is_atomic()) {
+        if (request.list.len() > 1 || request.len > PIECE as u64) && skipped == 0 {
             let rights = if request.fetches() { access::LOCAL_WRITE } else { access::LOCAL_READ };
             request.check_buffers(keys, pd, rights).map_err(Failure::of_local_key)?;
         }
@@ -300,8 +300,15 @@ impl Sender {
                     request.gather(keys, pd, skipped, memory)
                 } else if let Some(word) = memory.word() {
                     let (operands, swaps) = (request.atomic(), request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP);
-                    let old = apply_atomic(word, swaps, [operands.compare_add, operands.swap]);
-                    keys.scatter(pd, request.list, 0, Span::of(&old))
+                    // The buffer is checked first, so that a request which fails has changed nothing.
+                    let (asker, buffer) = (Asker::local(pd, access::LOCAL_WRITE), request.list[0]);
+                    let landing =
+                        keys.reach(asker, buffer.lkey, buffer.addr, 8).map_err(Failure::of_local_key)?;
+                    landing.copy_from(Span::of(&apply_atomic(
+                        word,
+                        swaps,
+                        [operands.compare_add, operands.swap],
+                    )))
                 } else {
                     is_aligned = false;
                     Ok(())

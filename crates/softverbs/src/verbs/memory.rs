@@ -175,10 +175,7 @@ pub fn rereg_mr(
 }
 
 pub fn dereg_mr(verbs: &mut Verbs, mr: *mut ibv_mr) -> Result {
-    let id = verbs.regions.id(mr)?;
-    // On a NIC, what has been sent by now would have landed by now.
-    verbs.dispatcher.answer_doorbells(&mut |_, _| {});
-    remove_region(verbs, id)
+    remove_region(verbs, verbs.regions.id(mr)?)
 }
 
 fn remove_region(verbs: &mut Verbs, id: Id) -> Result {

@@ -1,6 +1,5 @@
 //! Queue pairs.
 
-use std::ffi::c_int;
 use std::sync::{Arc, Weak};
 
 use rdma_sys::ibv_qp_state::*;
@@ -14,6 +13,7 @@ use crate::device::PORT;
 use crate::error::{Result, ensure};
 use crate::ffi::{Out, zeroed};
 use crate::numbers;
+use crate::progress::dispatcher::Dispatcher;
 use crate::qp::pair::Qp;
 use crate::queue::attributes::{Service, Spec, grant, opcodes, send_op_of};
 use crate::queue::transitions::mask;
@@ -181,25 +181,22 @@ fn show_state(qp: &Qp, state: ibv_qp_state::Type) {
 }
 
 /// Changes a queue pair as InfiniBand does, which on iWARP only rdma_cm may.
-pub fn apply(verbs: &Verbs, id: Id, attr: &ibv_qp_attr, given: u32) -> Result {
-    let qp = &verbs.qps[id].qp;
+pub fn apply(dispatcher: &Dispatcher, qp: &Qp, attr: &ibv_qp_attr, given: u32) -> Result {
     fail_if_overrun(qp);
-    qp.modify(attr, given, |index| verbs.dispatcher.qp(index)).map(|state| show_state(qp, state))
+    qp.modify(attr, given, |index| dispatcher.qp(index)).map(|state| show_state(qp, state))
 }
 
-pub fn modify_qp(verbs: &mut Verbs, qp: *mut ibv_qp, attr: &ibv_qp_attr, given: c_int) -> Result {
-    let (id, given) = (verbs.qps.id(qp)?, given as u32);
-    let qp = &verbs.qps[id].qp;
+pub fn modify_qp(dispatcher: &Dispatcher, qp: &Qp, attr: &ibv_qp_attr, given: u32) -> Result {
     if !qp.spec.device.is_iwarp() {
-        return apply(verbs, id, attr, given);
+        return apply(dispatcher, qp, attr, given);
     }
     // On iWARP the program only starts and stops a queue pair.
     ensure!(given & (mask::AV | mask::DEST_QPN) == 0, EOPNOTSUPP, "iWARP connects only through rdma_cm");
     match (qp.attributes().qp_state, attr.qp_state) {
         _ if given & mask::STATE == 0 => {}
-        (_, IBV_QPS_RESET) => apply(verbs, id, attr, mask::STATE)?,
+        (_, IBV_QPS_RESET) => apply(dispatcher, qp, attr, mask::STATE)?,
         (_, IBV_QPS_SQD | IBV_QPS_ERR) => {
-            apply(verbs, id, &ibv_qp_attr { qp_state: IBV_QPS_ERR, ..zeroed() }, mask::STATE)?
+            apply(dispatcher, qp, &ibv_qp_attr { qp_state: IBV_QPS_ERR, ..zeroed() }, mask::STATE)?
         }
         (IBV_QPS_RESET, _) => show_state(qp, start_idle(qp)?),
         // libibverbs shows the state asked for, whatever the device made of it.
@@ -208,20 +205,13 @@ pub fn modify_qp(verbs: &mut Verbs, qp: *mut ibv_qp, attr: &ibv_qp_attr, given: 
     Ok(())
 }
 
-pub fn query_qp(
-    verbs: &mut Verbs,
-    handle: *mut ibv_qp,
-    attr: Out<ibv_qp_attr>,
-    _wanted: c_int,
-    init: Out<ibv_qp_init_attr>,
-) -> Result {
-    let qp = &verbs.qps.find(handle)?.qp;
+pub fn query_qp(qp: &Qp, attr: Out<ibv_qp_attr>, init: Out<ibv_qp_init_attr>) -> Result {
     fail_if_overrun(qp);
     let found = qp.attributes();
     show_state(qp, found.qp_state);
     attr.set(found);
     // SAFETY: the queue pair is alive.
-    let ibv_qp { qp_context, send_cq, recv_cq, srq, .. } = unsafe { *handle };
+    let ibv_qp { qp_context, send_cq, recv_cq, srq, .. } = unsafe { *qp.handle() };
     let Spec { cap, kind: qp_type, signal_all, .. } = qp.spec;
     init.set(ibv_qp_init_attr {
         qp_context,
