@@ -1,6 +1,6 @@
 //! The open regions of a domain, by address. It is no cache: it holds what the program holds.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use once_cell::sync::OnceCell;
@@ -70,13 +70,8 @@ impl Leases {
     }
 
     fn grant(&self) -> Arc<Lease> {
-        let (lease, mut granted) = (Arc::new(Lease(self.backing.clone())), self.granted.lock());
-        if granted.len() == granted.capacity() {
-            granted.retain_mut(|lease| Arc::get_mut(lease).is_none());
-            let in_use = granted.len();
-            granted.reserve(in_use);
-        }
-        granted.push(lease.clone());
+        let lease = Arc::new(Lease(self.backing.clone()));
+        keep(&mut self.granted.lock(), lease.clone());
         lease
     }
 
@@ -88,6 +83,15 @@ impl Leases {
         std::sync::atomic::fence(Ordering::Acquire);
         has_others
     }
+}
+
+/// Adds to a list of what connections know weakly. Before it grows, it drops what they have forgotten.
+fn keep<T>(list: &mut Vec<Arc<T>>, new: Arc<T>) {
+    if list.len() == list.capacity() {
+        list.retain_mut(|kept| Arc::get_mut(kept).is_none());
+        list.reserve(list.len());
+    }
+    list.push(new);
 }
 
 #[derive(Clone)]
@@ -119,37 +123,50 @@ impl Indexes {
 }
 
 #[derive(Default)]
-pub struct RegionTable {
-    indexes: Mutex<Indexes>,
-    /// Counts changes, under the lock.
-    version: AtomicU64,
+pub struct RegionTable(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    indexes: Indexes,
+    last_id: u64,
+    /// One for each connection that has searched since the last change. Connections know them only weakly, so
+    /// a change ends them all, and none is left to free an outdated index in the middle of a transfer.
+    snapshots: Vec<Arc<Snapshot>>,
 }
+
+/// Its count has a cache line to itself.
+#[repr(align(128))]
+struct Snapshot(Indexes);
 
 impl RegionTable {
     /// Returns the id by which it is removed.
     pub(super) fn insert(&self, leases: &Arc<Leases>, lkey: u32) -> u64 {
-        let (mut indexes, backing) = (self.indexes.lock(), &leases.backing);
-        let id = self.version.fetch_add(1, Ordering::Release);
-        indexes.of(backing).insert(
-            backing.span().addresses(),
-            id,
-            Listing { id, lkey, leases: Arc::downgrade(leases) },
-        );
-        id
+        let (mut table, backing) = (self.0.lock(), &leases.backing);
+        table.snapshots.clear();
+        table.last_id += 1;
+        let listing = Listing { id: table.last_id, lkey, leases: Arc::downgrade(leases) };
+        table.indexes.of(backing).insert(backing.span().addresses(), listing.id, listing);
+        table.last_id
     }
 
     pub(super) fn remove(&self, backing: &Backing, id: u64) {
-        let mut indexes = self.indexes.lock();
-        self.version.fetch_add(1, Ordering::Release);
-        indexes.of(backing).remove(backing.span().addresses().start, id);
+        let mut table = self.0.lock();
+        table.snapshots.clear();
+        table.indexes.of(backing).remove(backing.span().addresses().start, id);
+    }
+
+    fn snapshot(&self) -> Arc<Snapshot> {
+        let mut table = self.0.lock();
+        let snapshot = Arc::new(Snapshot(table.indexes.clone()));
+        keep(&mut table.snapshots, snapshot.clone());
+        snapshot
     }
 }
 
-/// One connection's snapshot of a [`RegionTable`]. Until a region opens or closes, a search writes nothing shared.
+/// One connection's view of a [`RegionTable`]. Until a region opens or closes, a search writes nothing shared.
 #[derive(Default)]
 pub struct RegionView {
-    version: u64,
-    indexes: Indexes,
+    snapshot: Weak<Snapshot>,
     leases: FxHashMap<u64, Weak<Lease>>,
 }
 
@@ -157,15 +174,14 @@ impl RegionView {
     /// The key of a region that holds all of `span`, for a call during which the region stays open.
     #[inline]
     pub fn lkey(&mut self, table: &RegionTable, span: Span<'_>, to_write: bool) -> Option<u32> {
-        self.refresh(table);
-        self.indexes.find(span, to_write).map(|listing| listing.lkey)
+        self.snapshot(table).0.find(span, to_write).map(|listing| listing.lkey)
     }
 
     /// A hold on a region that holds all of `span`, for work that may outlive the region.
     #[inline]
     pub fn lease(&mut self, table: &RegionTable, span: Span<'_>, to_write: bool) -> Option<Arc<Lease>> {
-        self.refresh(table);
-        let listing = self.indexes.find(span, to_write)?;
+        let snapshot = self.snapshot(table);
+        let listing = snapshot.0.find(span, to_write)?;
         self.leases.get(&listing.id).and_then(Weak::upgrade).or_else(|| {
             let lease = listing.leases.upgrade()?.grant();
             self.leases.insert(listing.id, Arc::downgrade(&lease));
@@ -173,22 +189,16 @@ impl RegionView {
         })
     }
 
+    /// Only this view upgrades its snapshot, and not across calls, so one that the table has dropped is gone.
     #[inline(always)]
-    fn refresh(&mut self, table: &RegionTable) {
-        if self.version != table.version.load(Ordering::Acquire) {
-            self.take_snapshot(table);
-        }
+    fn snapshot(&mut self, table: &RegionTable) -> Arc<Snapshot> {
+        self.snapshot.upgrade().unwrap_or_else(|| self.renew(table))
     }
 
     #[cold]
-    fn take_snapshot(&mut self, table: &RegionTable) {
-        *self = {
-            let indexes = table.indexes.lock();
-            Self {
-                version: table.version.load(Ordering::Relaxed),
-                indexes: indexes.clone(),
-                ..Self::default()
-            }
-        };
+    fn renew(&mut self, table: &RegionTable) -> Arc<Snapshot> {
+        let snapshot = table.snapshot();
+        *self = Self { snapshot: Arc::downgrade(&snapshot), ..Self::default() };
+        snapshot
     }
 }

@@ -59,3 +59,16 @@ fn a_region_is_a_slice_only_while_nothing_else_can_write_it() {
     assert_eq!(conn.fetch_add(&open.remote(), 0, 2, WAIT), Ok(40));
     assert_eq!(open.words().unwrap()[0].load(Relaxed), 42);
 }
+
+#[test]
+fn a_transfer_is_not_left_to_free_what_closed_regions_took() {
+    const REGIONS: usize = 200;
+    let (conn, target) = pair(&options());
+    let theirs = target.domain().unwrap().alloc(1024, Access::WRITE).unwrap();
+    let write = || conn.write(&[0; 1024], &theirs.remote(), 0, WAIT).unwrap();
+    let regions: Vec<_> = (0..REGIONS).map(|_| conn.domain().unwrap().buffer(8).unwrap()).collect();
+    write();
+    drop(regions);
+    let freed = -allocation_counter::measure(write).count_current;
+    assert!(freed < REGIONS as i64 / 4, "{freed} allocations");
+}
