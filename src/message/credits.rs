@@ -5,6 +5,7 @@
 //! at most two are unread at once, because the peer must read one, and post
 //! its buffer again, before it can spend the credits in it and so cause another.
 
+use super::Greeting;
 use crate::error::{Result, ensure};
 
 pub struct Credits {
@@ -24,9 +25,16 @@ pub struct Credits {
 }
 
 impl Credits {
-    /// The buffers beyond the window: two for credit frames, whatever the peer's window, one for an
-    /// abort and one for the close. The hello comes before those.
-    pub const SPARE_BUFFERS: u32 = 4;
+    /// The buffers beyond the window: two for credit frames, whatever the peer's window, one for the
+    /// close, and perhaps one for an abort. The hello comes before those.
+    pub fn spare_buffers(window: u32) -> u32 {
+        3 + u32::from(Self::takes_aborts(window))
+    }
+
+    /// The smallest window is for ends that are short of buffers, so it spares none for that.
+    pub fn takes_aborts(window: u32) -> bool {
+        window > *Greeting::WINDOWS.start()
+    }
 
     pub fn new(window: u32) -> Self {
         let (granted, due) = (window.into(), Self::threshold(window));

@@ -44,7 +44,7 @@ impl Sender {
         self.frame = self.frame.min(peer.frame as usize);
         self.max_message = peer.max_message.min(Header::MAX_VALUE).try_into().unwrap_or(usize::MAX);
         self.max_whole = self.frame.min(self.max_message);
-        self.peer_takes_aborts = domain != DomainId::default();
+        self.peer_takes_aborts = domain != DomainId::default() && Credits::takes_aborts(peer.window);
     }
 
     #[inline(always)]

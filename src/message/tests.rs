@@ -59,7 +59,7 @@ impl End {
             sender,
             receiver,
             // Less the one for the close.
-            posted: window + Credits::SPARE_BUFFERS - 1,
+            posted: window + Credits::spare_buffers(window) - 1,
             arrived: VecDeque::new(),
             outbox: lens.iter().enumerate().map(|(number, &len)| message(number, len)).collect(),
             sent_bytes: 0,

@@ -46,7 +46,7 @@ impl Wire {
     /// The largest window that fits a queue of this depth, with its spare buffers.
     pub fn largest_window(self, depth: u32) -> u32 {
         match self {
-            Self::Framed => depth.saturating_sub(Credits::SPARE_BUFFERS),
+            Self::Framed => depth.saturating_sub(Credits::spare_buffers(depth)),
             Self::Plain => depth * 2 / 3,
         }
     }
@@ -55,7 +55,7 @@ impl Wire {
     /// together, so there they stand in for those.
     pub fn spare_buffers(self, window: u32) -> u32 {
         match self {
-            Self::Framed => Credits::SPARE_BUFFERS,
+            Self::Framed => Credits::spare_buffers(window),
             Self::Plain => Credits::threshold(window) - 1,
         }
     }

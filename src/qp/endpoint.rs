@@ -87,10 +87,10 @@ impl Endpoint {
         let deepest = (device.limits.max_qp_wr as u32).min(device.limits.max_cqe as u32 / 2);
         let send_depth = settings.send_depth.min(deepest);
         let mut window = choose_window(settings, srq.as_deref(), deepest);
-        let spare = wire.spare_buffers(window);
         let quota = srq.as_ref().filter(|_| Quirks::of(&port).lacks_rnr_retry && wire.has_credits());
-        let quota = quota.map(|srq| srq.reserve(&mut window, spare)).transpose()?;
-        let recv_depth = if kind == QpKind::Reliable && srq.is_none() { window + spare } else { 0 };
+        let quota = quota.map(|srq| srq.reserve(&mut window)).transpose()?;
+        let recv_depth =
+            if kind == QpKind::Reliable && srq.is_none() { window + wire.spare_buffers(window) } else { 0 };
 
         // Every request that can be outstanding has its entry, so the queue cannot overrun.
         let (cq, channel) = match &srq {

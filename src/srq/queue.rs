@@ -13,7 +13,7 @@ use crate::device::{Alerts, Channel, Event, Route, Sink};
 use crate::domain::DomainCore;
 use crate::error::{During, Error, Result, ensure, error, pinning_error};
 use crate::memory::{Registered, Slot, Slots};
-use crate::message::{Greeting, Header};
+use crate::message::{Credits, Greeting, Header};
 use crate::verbs::{self, Completion, Completions, Qp};
 use crate::wait::{Hub, Source, Watch};
 use biased_lock::{Mutex, MutexGuard};
@@ -116,12 +116,12 @@ impl SharedQueue {
         Attachment { queue: self, number: qp.number, _quota: quota }
     }
 
-    /// Promises a window and `spare` more buffers. The window shrinks as the queue fills up.
-    pub fn reserve(self: &Arc<Self>, window: &mut u32, spare: u32) -> Result<Quota> {
+    /// Promises a framed window and its spare buffers. The window shrinks as the queue fills up.
+    pub fn reserve(self: &Arc<Self>, window: &mut u32) -> Result<Quota> {
         let mut state = self.state.lock();
         let left = self.depth - self.batch() - state.promised;
-        *window = (left / 8).clamp(*Greeting::WINDOWS.start(), *window);
-        let buffers = *window + spare;
+        *window = (left / 8).saturating_sub(1).clamp(*Greeting::WINDOWS.start(), *window);
+        let buffers = *window + Credits::spare_buffers(*window);
         ensure!(
             buffers <= left,
             NoMemory,
