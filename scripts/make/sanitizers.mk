@@ -15,8 +15,8 @@ ASAN_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno
 ASAN_RUSTFLAGS := -Cpasses=forceattrs -Cpasses=asan -Cllvm-args=-force-attribute=sanitize_address \
 	-Cforce-frame-pointers=yes -Clto=off -Cembed-bitcode=no
 
-# Those that start threads. ThreadSanitizer gives a thread a larger stack than small_stack asks for.
-THREADED_TESTS = soak $(filter-out small_stack,$(patsubst tests/c/%_test.c,%,$(shell grep -l pthread_create tests/c/*_test.c)))
+# Those that start threads.
+THREADED_TESTS = soak $(patsubst tests/c/%_test.c,%,$(shell grep -l pthread_create tests/c/*_test.c))
 TSAN_BUILD := $(BUILD)/tsan
 TSAN_FLAGS := -O1 -g -fsanitize=thread
 # The runtime that matches rustc's instrumentation serves the C too.

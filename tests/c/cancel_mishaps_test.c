@@ -1,5 +1,5 @@
 // A connection fails inside a data call, which then reaches the device's control calls and closes sockets.
-// None of that may act on a pending cancel.
+// None of that may act on a pending cancel, or need much stack.
 #include "serving.h"
 
 #include <pthread.h>
@@ -15,7 +15,8 @@ typedef struct victim {
     bool has_finished;
 } victim;
 
-static ssize_t call_until_failure(victim *self) {
+// AddressSanitizer keeps the marks of a frame that a cancel unwinds, so this one must have ended by then.
+__attribute__((noinline)) static ssize_t call_until_failure(victim *self) {
     static char bytes[4 * KIB];
     ssize_t result = 0;
     if (mishap == REFUSES_ACCESS)
@@ -48,10 +49,7 @@ static void survivor(side *self) {
     it.revoked = hear_region(self);
     it.poller = call == POLLING ? poller_of(it.conn) : NULL;
     meet(self);
-    pthread_t thread;
-    void *end;
-    CHECK_EQ(pthread_create(&thread, NULL, fail_while_cancelled, &it), 0);
-    CHECK_EQ(pthread_join(thread, &end), 0);
+    void *end = run_on_small_stack(fail_while_cancelled, &it);
     CHECK(it.has_finished && end == PTHREAD_CANCELED);
     CHECK(it.result == RDK_ELOST || it.result == RDK_ECLOSED || it.result == RDK_EACCESS);
     rdk_poller_close(it.poller);

@@ -2,8 +2,8 @@
 // the memory's next use is safe from it, and the pages go back to the system once the peer is gone.
 //
 // The peer protects one page of its own mapping of the owner's memory, so the copy traps exactly there.
-#include "fault_trap.h"
 #include "leak_usage.h"
+#include "serving.h"
 #include "sharing.h"
 
 #include <signal.h>

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
@@ -158,6 +159,20 @@ void sleep_ms(int ms) {
     struct timespec left = {ms / 1000, ms % 1000 * 1000000L};
     while (nanosleep(&left, &left) != 0)
         CHECK_EQ(errno, EINTR);
+}
+
+void *run_on_small_stack(void *(*run)(void *), void *argument) {
+    // A checker pads every frame, and adds its own.
+    size_t size = getenv("RDMAKIT_TEST_CHECKER") ? 3 * PTHREAD_STACK_MIN : PTHREAD_STACK_MIN;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *result;
+    pthread_attr_init(&attributes);
+    CHECK_EQ(pthread_attr_setstacksize(&attributes, size), 0);
+    CHECK_EQ(pthread_create(&thread, &attributes, run, argument), 0);
+    CHECK_EQ(pthread_join(thread, &result), 0);
+    pthread_attr_destroy(&attributes);
+    return result;
 }
 
 bool has_profile(void) {

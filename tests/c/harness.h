@@ -64,6 +64,8 @@ const char *address_of(const char *host, int port);
 int free_port(void);
 int64_t now_ms(void);
 void sleep_ms(int ms);
+// Runs a thread to its end on the smallest stack that one can have, and gives its result.
+void *run_on_small_stack(void *(*run)(void *), void *argument);
 
 // ---- The embedded device's settings, which a process reads when it first uses the device. ----
 

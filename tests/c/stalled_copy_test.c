@@ -1,6 +1,6 @@
 // While the device copies for one connection, a thread can use another, even one to the same peer. A page
 // fault holds the copy for as long as that takes.
-#include "fault_trap.h"
+#include "serving.h"
 #include "sharing.h"
 
 #include <pthread.h>

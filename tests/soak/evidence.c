@@ -51,7 +51,8 @@ void require_excuse(const talk *talk, const char *call, ssize_t code) {
     unsigned acceptor = talk->ends[ACCEPTOR].life;
     bool excused =
         is_mistreated(talk->ends[CONNECTOR].life) || is_mistreated(acceptor ? acceptor : talk->dialled);
-    if (!excused || code == RDK_EINTERNAL)
+    // No death or fault makes a peer speak another wire or version.
+    if (!excused || code == RDK_EINTERNAL || code == RDK_EPROTO)
         fail_at(HERE(call), "failed with %zd (%s) for no reason, in conversation %td", code,
                 rdk_strerror((int)code), talk - book->talks);
 }
