@@ -461,7 +461,10 @@ impl Requester {
         }
         match &mut self.sender {
             Some(sender) if !sender.is_ordinary() => {
-                sender.exception(&request).inspect(|it| self.account(&request, it, turn))
+                let progress = sender.exception(&request)?;
+                self.psn = self.psn.wrapping_add(matches!(progress, Progress::Executed).into());
+                self.account(&request, &progress, turn);
+                Ok(progress)
             }
             Some(sender) if let Some(stall) = sender.closure() => Ok(Progress::Stalled(stall)),
             _ => self.issue(&request, turn),

@@ -169,11 +169,7 @@ impl Sender {
         }
         // A NIC acknowledges a repeat of the send that it has just taken, and drops it.
         self.is_repeat = !request.is_send();
-        Ok(if self.is_repeat {
-            Progress::Stalled(Stall::PSN)
-        } else {
-            Progress::Sent(self.requests.position())
-        })
+        Ok(if self.is_repeat { Progress::Stalled(Stall::PSN) } else { Progress::Executed })
     }
 
     /// Part of a request has moved.
