@@ -65,7 +65,13 @@ impl Faults {
     }
 
     /// Counts a call, and fails it if its turn has come.
+    #[inline(always)]
     pub fn count_call(&self, function: &str) -> Result {
+        if self.any() { self.count_against_each(function) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn count_against_each(&self, function: &str) -> Result {
         let mut fails = false;
         for (fault, count) in &self.list {
             let Fault::Call { name, nth } = fault else { continue };

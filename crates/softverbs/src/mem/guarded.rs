@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use rustix::io::Errno;
 use rustix::mm::Advice;
 
-use super::span::Span;
+use super::span::{Span, page_size};
 
 /// Why an access is refused.
 pub type Denied = Box<str>;
 
 /// The whole pages that a range touches: their start and their length.
 pub fn pages(start: usize, len: usize) -> (usize, usize) {
-    let page = rustix::param::page_size();
+    let page = page_size();
     let lead = start % page;
     (start - lead, if len == 0 { 0 } else { (len + lead).next_multiple_of(page) })
 }

@@ -7,11 +7,11 @@ use std::sync::{Arc, MutexGuard, Weak};
 use orderly_allocator::Allocator;
 use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, SeekFrom};
 use rustix::mm::MapFlags;
-use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
 use super::guarded::populate;
 use super::mapping::{Mapping, SEGMENTS, View, segment_len, segment_start};
+use super::span::page_size;
 use crate::error::{Result, ensure, error};
 use crate::sync::Mutex;
 

@@ -3,13 +3,13 @@
 //! The data path finds a region in a table that it only reads. Windows, and the reasons for a refusal, are
 //! looked up under the lock that changes take.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use rdma_sys::ibv_sge;
+use rustc_hash::FxHashMap;
 
 use super::guarded::{Denied, Memory, cannot_fault};
 use super::readers::{Inside, Reader, Readers};
@@ -146,8 +146,8 @@ pub struct Bind {
 
 /// Regions and windows are filed by a key's upper 24 bits, since a bind changes the rest.
 struct Ledger {
-    regions: HashMap<u32, Arc<Region>>,
-    windows: HashMap<u32, Window>,
+    regions: FxHashMap<u32, Arc<Region>>,
+    windows: FxHashMap<u32, Window>,
     /// The last is current. A reader may still be looking at the others.
     tables: Vec<Box<[AtomicPtr<Region>]>>,
     secret: u64,
@@ -196,8 +196,8 @@ pub struct Keys {
 impl Keys {
     pub fn new() -> Self {
         let ledger = Ledger {
-            regions: HashMap::new(),
-            windows: HashMap::new(),
+            regions: FxHashMap::default(),
+            windows: FxHashMap::default(),
             tables: Vec::new(),
             secret: random(),
             issued: 0,

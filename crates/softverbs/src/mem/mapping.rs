@@ -10,7 +10,7 @@ use rustix::fs::SealFlags;
 use rustix::io::{Errno, Result};
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
-use super::span::Span;
+use super::span::{Span, page_size};
 use crate::cancel::Fd;
 
 const FIRST_SEGMENT: u64 = 4 << 20;
@@ -40,7 +40,7 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Maps one page and grows that, so that `mlockall(MCL_FUTURE)` does not make all of the range resident.
     fn unlocked(len: usize, first_page: impl FnOnce(usize) -> Result<*mut std::ffi::c_void>) -> Result<Self> {
-        let page = rustix::param::page_size();
+        let page = page_size();
         let mut mapping = Self { start: first_page(page)?.cast(), len: page };
         // SAFETY: the page is this function's own, and nothing refers to it yet.
         unsafe {

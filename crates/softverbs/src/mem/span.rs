@@ -1,9 +1,16 @@
 //! Bytes that others may change at any time, as a NIC sees memory. No Rust reference to them is ever made.
 
 use std::marker::PhantomData;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// Kept, because asking the C library costs fifty instructions.
+pub fn page_size() -> usize {
+    static PAGE_SIZE: LazyLock<usize> = LazyLock::new(rustix::param::page_size);
+    *PAGE_SIZE
+}
 
 #[derive(Clone, Copy)]
 pub struct Span<'a> {

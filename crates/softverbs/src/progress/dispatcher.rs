@@ -4,13 +4,13 @@
 //! If its CQ is being polled, the half then joins that CQ's watchlist. From there on it costs its peer no doorbell
 //! and other threads nothing, until the CQ is armed or no longer polled.
 
-use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rdma_sys::ibv_wc;
+use rustc_hash::FxHashMap;
 
 use super::watchlist::{Cq, Half};
 use crate::mem::mapping::Mapped;
@@ -38,9 +38,9 @@ pub struct Dispatcher {
 /// Apart from what every poll reads.
 #[derive(Default)]
 struct Shared {
-    qps: RwLock<HashMap<u32, Arc<Qp>>>,
+    qps: RwLock<FxHashMap<u32, Arc<Qp>>>,
     /// The CQs that have been polled in this tick or the last, by handle.
-    polled: Mutex<HashMap<usize, Arc<Cq>>>,
+    polled: Mutex<FxHashMap<usize, Arc<Cq>>>,
     /// The sources that are no longer watched, and whose peers may have missed that. Each is owed one more look.
     unwatched: Box<Doorbells>,
     is_ticking: AtomicBool,

@@ -1,9 +1,10 @@
 //! Receive queues: a queue pair's own, and shared ones.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rdma_sys::{ibv_event_type, ibv_sge, ibv_srq, ibv_srq_attr};
+use rustc_hash::FxHashMap;
 
 use super::cq::CompletionQueue;
 use super::events::AsyncEvents;
@@ -152,4 +153,4 @@ impl Srq {
 }
 
 /// The SRQs that an XRC domain's queue pairs can reach, by number.
-pub type XrcDomain = Mutex<HashMap<u32, Arc<Srq>>>;
+pub type XrcDomain = Mutex<FxHashMap<u32, Arc<Srq>>>;

@@ -1,9 +1,10 @@
 //! Datagrams. A UD queue pair has an outbox in its own heap for each process that it sends to, and that process
 //! reads it as an inbox. So every ring has one writer, and a sender that stops holds nobody up.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use rustc_hash::FxHashMap;
 
 use super::channel::Channel;
 use super::directory::{Attention, Source};
@@ -29,12 +30,12 @@ struct Outbox {
 pub struct Outboxes {
     node: Arc<Node>,
     inboxes: Arc<Inboxes>,
-    by_node: HashMap<u32, Outbox>,
+    by_node: FxHashMap<u32, Outbox>,
 }
 
 impl Outboxes {
     pub fn new(node: Arc<Node>, inboxes: Arc<Inboxes>) -> Self {
-        Self { node, inboxes, by_node: HashMap::new() }
+        Self { node, inboxes, by_node: FxHashMap::default() }
     }
 
     pub fn send(

@@ -4,10 +4,11 @@
 //! to `visitors` and then reads the stamp again; the owner clears the stamp and then reads `visitors`. So either
 //! the peer finds the loan gone, or the owner knows whom to look for.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use rustc_hash::FxHashMap;
 
 use super::directory::Directory;
 use crate::mem::heap::Heap;
@@ -74,13 +75,13 @@ pub struct Lender {
     /// Never freed, as a peer may still be looking at an outgrown one.
     table: Option<Mapped<[Entry]>>,
     /// By key, each with its place for a start.
-    lent: HashMap<u32, Grant>,
+    lent: FxHashMap<u32, Grant>,
     count: u64,
 }
 
 impl Lender {
     pub fn new(heap: Arc<Heap>, directory: Mapped<Directory>) -> Self {
-        Self { heap, directory, table: None, lent: HashMap::new(), count: 0 }
+        Self { heap, directory, table: None, lent: FxHashMap::default(), count: 0 }
     }
 
     /// Lends a region, if peers can map it. In a table of `table_len` entries no two keys share one.

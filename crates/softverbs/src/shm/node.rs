@@ -1,10 +1,11 @@
 //! What this process shares with its peers: the channels and loans in its heap, and how it takes them back.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
 
 use super::channel::Channel;
 use super::directory::{Directory, entry};
@@ -74,7 +75,7 @@ pub struct Node {
     pub shortcuts: bool,
     lender: Mutex<Lender>,
     /// By the index of their queue pair, closed ones included.
-    channels: Mutex<HashMap<u32, Vec<Arc<OwnChannel>>>>,
+    channels: Mutex<FxHashMap<u32, Vec<Arc<OwnChannel>>>>,
     channels_made: AtomicU64,
     /// One eviction at a time.
     evicting: Mutex<()>,

@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, error};
 use crate::ffi::Owned;
 use crate::mem::guarded::{pages, populate};
 use crate::mem::keys::{Grant, access};
-use crate::mem::span::Span;
+use crate::mem::span::{Span, page_size};
 use crate::qp::host::Host;
 
 /// Flags that a device may ignore.
@@ -77,7 +77,7 @@ pub fn plan(
     access: u32,
 ) -> Result<Grant> {
     let (pd, start) = (verbs.pds.id(pd)?, addr.expose_provenance());
-    let in_step = (iova ^ start as u64).is_multiple_of(rustix::param::page_size() as u64);
+    let in_step = (iova ^ start as u64).is_multiple_of(page_size() as u64);
     ensure!(in_step, EINVAL, "addr {addr:?} and iova {iova:#x} differ in their offset within a page");
     let iova = if access & access::ZERO_BASED == 0 { iova } else { 0 };
     let grant = Grant { key: 0, pd, access, iova, len: len as u64, start };

@@ -1,7 +1,9 @@
 //! Objects of one kind, found by number or by the pointer that the program holds.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
+
+use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result, ensure, error};
 
@@ -23,7 +25,7 @@ pub struct Table<T> {
     /// Slot 0 stays empty.
     slots: Vec<Slot<T>>,
     free: VecDeque<Id>,
-    by_address: HashMap<usize, Id>,
+    by_address: FxHashMap<usize, Id>,
 }
 
 #[cold]
@@ -34,7 +36,7 @@ fn unknown(what: &str, address: usize) -> Error {
 impl<T> Table<T> {
     pub fn new(what: &'static str, capacity: u32) -> Self {
         let slots = vec![Slot { object: None, address: 0, generation: 0 }];
-        Self { what, capacity, slots, free: VecDeque::new(), by_address: HashMap::new() }
+        Self { what, capacity, slots, free: VecDeque::new(), by_address: FxHashMap::default() }
     }
 
     /// The number that the next [`Self::insert`] gives.
