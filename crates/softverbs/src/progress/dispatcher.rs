@@ -72,6 +72,7 @@ impl Dispatcher {
 
     pub fn remove_cq(&self, cq: &Cq) {
         self.shared.0.polled.lock().remove(&cq.queue.handle);
+        cq.was_polled.store(false, Relaxed);
         self.unwatch(cq.unwatch(|_| true));
     }
 

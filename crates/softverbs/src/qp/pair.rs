@@ -182,7 +182,10 @@ impl Qp {
                 let had_work = requester.sq.oldest() != oldest || turn.effects & effect::UNPOLLED != 0;
                 // The neighbour may have been left with packets when the last turn was cut short.
                 turn.effects |= effect::PEER_HAS_NEWS;
-                (had_work, self.spec.send_cq.as_ref().map(|cq| cq.handle))
+                (
+                    had_work,
+                    self.spec.send_cq.as_ref().filter(|_| requester.sq.queued.is_empty()).map(|cq| cq.handle),
+                )
             })
         } else {
             let locked = if waits { self.responder.0.lock() } else { self.responder.0.try_lock()? };

@@ -24,7 +24,7 @@ use crate::queue::turn::{PIECE, Turn, effect};
 use crate::report::explain;
 use crate::shm::channel::Verdict;
 use crate::shm::datagram::Outboxes;
-use crate::shm::directory::Attention;
+use crate::shm::directory::{Attention, Source};
 use crate::shm::link::Lease;
 use crate::shm::ring::Writer;
 use crate::shm::sender::{Credentials, Outcome, Progress, Sender};
@@ -315,6 +315,10 @@ impl Requester {
     /// Ends what the peer has executed, and sends what can leave.
     #[inline(never)]
     pub fn advance(&mut self, turn: &mut Turn<'_>) {
+        if !self.sq.queued.is_empty() {
+            // The program may be waiting on another CQ for the answer to what is queued, so the peer is to ring.
+            self.host.node.directory.set_watched(Source::requester(self.sq.spec.index()), false);
+        }
         let was_running = self.retries.is_running();
         let outcome = self.collect(turn).and_then(|stall| Ok(stall.or(self.issue_queued(turn)?)));
         let waited = outcome.and_then(|stall| match stall {
