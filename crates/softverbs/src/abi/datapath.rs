@@ -13,7 +13,7 @@ use crate::qp::requester::Requester;
 use crate::queue::attributes::send_op_of;
 use crate::queue::receive::Srq;
 use crate::queue::request::Request;
-use crate::queue::turn::{Turn, effect};
+use crate::queue::round::{Round, effect};
 use crate::runtime::process::{current, guarded, inherited, with};
 use crate::verbs::outage;
 
@@ -111,13 +111,13 @@ fn count_request() -> Result {
     Ok(())
 }
 
-/// Lets `post` at a queue pair's requester, and delivers the datagrams that it sends within this process.
+/// Runs `post` under the lock of a queue pair's requester, and delivers the datagrams that it sends within this process.
 #[inline(always)]
-fn send(qp: &Qp, post: impl FnOnce(&mut Requester, &mut Turn<'_>) -> Result) -> Result {
-    let mut turn = Turn::new();
-    let result = qp.send(&mut turn, post);
-    if turn.effects & effect::LOCAL_DATAGRAM != 0 {
-        current()?.dispatcher.read_datagrams(&mut Turn::new());
+fn send(qp: &Qp, post: impl FnOnce(&mut Requester, &mut Round<'_>) -> Result) -> Result {
+    let mut round = Round::new();
+    let result = qp.send(&mut round, post);
+    if round.effects & effect::LOCAL_DATAGRAM != 0 {
+        current()?.dispatcher.read_datagrams(&mut Round::new());
     }
     result
 }
@@ -142,7 +142,7 @@ unsafe extern "C" fn post_send<const OBSERVED: bool>(
                     send(
                         &*qp.cast::<Qp>(),
                         #[inline(always)]
-                        |requester, turn| requester.post(Request::new(wr, list), turn),
+                        |requester, round| requester.post(Request::new(wr, list), round),
                     )?;
                     *next = wr.next;
                 }
@@ -168,7 +168,7 @@ pub unsafe fn post_all<'a>(
     }
     guarded(|| {
         requests.clone().try_for_each(|_| count_request())?;
-        send(qp, |requester, turn| {
+        send(qp, |requester, round| {
             for (ahead, request) in (0..).zip(requests.clone()) {
                 if built && qp.spec.send_ops.is_none_or(|ops| ops & send_op_of(request.opcode) == 0) {
                     return Err(error!(
@@ -178,7 +178,7 @@ pub unsafe fn post_all<'a>(
                 }
                 requester.sq.check(&request, ahead)?;
             }
-            { requests }.try_for_each(|request| requester.post(request, turn))
+            { requests }.try_for_each(|request| requester.post(request, round))
         })
     })
 }
@@ -217,15 +217,15 @@ unsafe extern "C" fn post_recv<const OBSERVED: bool>(
             #[inline(always)]
             |next| {
                 (*qp.cast::<Qp>()).receive(
-                    &mut Turn::new(),
+                    &mut Round::new(),
                     #[inline(always)]
-                    |responder, turn| {
+                    |responder, round| {
                         let result = each_receive(
                             next,
                             #[inline(always)]
                             |wr_id, list| responder.post(wr_id, list),
                         );
-                        responder.use_new_receives(turn);
+                        responder.use_new_receives(round);
                         result
                     },
                 )

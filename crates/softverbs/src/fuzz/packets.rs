@@ -20,8 +20,8 @@ use crate::progress::watchlist::Cq;
 use crate::qp::pair::Qp;
 use crate::queue::packet::{DatagramExtension, Extension, Header, flag, opcode};
 use crate::queue::request::Request;
+use crate::queue::round::Round;
 use crate::queue::transitions::mask;
-use crate::queue::turn::Turn;
 use crate::runtime::process::Process;
 use crate::shm::channel::Channel;
 use crate::shm::directory::{Attention, Source, entry};
@@ -177,9 +177,9 @@ impl Victim {
 
     fn post_receive(&self, input: &mut Unstructured<'_>) -> Result<()> {
         let buffer = self.buffer(input)?;
-        self.end.qp.receive(&mut Turn::new(), |responder, turn| {
+        self.end.qp.receive(&mut Round::new(), |responder, round| {
             let _ = responder.post(0, &[buffer]);
-            responder.use_new_receives(turn);
+            responder.use_new_receives(round);
         });
         Ok(())
     }
@@ -199,7 +199,7 @@ impl Victim {
         if self.end.qp.spec.kind != IBV_QPT_UD {
             // SAFETY: the request is not inline, and needs no address handle.
             let request = unsafe { Request::new(&wr, &list) };
-            let _ = self.end.qp.send(&mut Turn::new(), |requester, turn| requester.post(request, turn));
+            let _ = self.end.qp.send(&mut Round::new(), |requester, round| requester.post(request, round));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use rdma_sys::ibv_sge;
 use rustc_hash::FxHashMap;
 
 use super::guarded::{Denied, Memory, cannot_fault};
-use super::readers::{Inside, Reader, Readers};
+use super::readers::{Inside, KeyReader, Readers};
 use super::span::Span;
 use crate::error::{Result, ensure};
 use crate::numbers::{MAX_KEYS, random};
@@ -318,7 +318,7 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub fn lookup<'a>(&'a self, reader: &'a mut Reader) -> Lookup<'a> {
+    pub fn lookup<'a>(&'a self, reader: &'a mut KeyReader) -> Lookup<'a> {
         Lookup { keys: self, _inside: reader.enter(&self.readers) }
     }
 

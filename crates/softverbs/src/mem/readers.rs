@@ -59,9 +59,9 @@ impl Readers {
 
 /// One half of a queue pair, as a user of keys.
 #[derive(Default)]
-pub struct Reader(Arc<Presence>);
+pub struct KeyReader(Arc<Presence>);
 
-impl Reader {
+impl KeyReader {
     #[inline(always)]
     pub fn enter<'a>(&'a mut self, readers: &Readers) -> Inside<'a> {
         let steps = &self.0.steps;

@@ -21,7 +21,7 @@ use crate::qp::responder::explain_drop;
 use crate::queue::packet::DatagramExtension;
 use crate::queue::receive::Srq;
 use crate::queue::retry::Stall;
-use crate::queue::turn::Turn;
+use crate::queue::round::Round;
 use crate::shm::directory::{Attention, Directory, Doorbells, Source};
 use crate::shm::link::Link;
 use crate::sync::{Mutex, Padded, fence_everyone};
@@ -35,7 +35,7 @@ pub struct Dispatcher {
     shared: Padded<Shared>,
 }
 
-/// Apart from what every poll reads.
+/// The state that threads write. It has its own cache lines, so that it does not disturb the polls.
 #[derive(Default)]
 struct Shared {
     qps: RwLock<FxHashMap<u32, Arc<Qp>>>,
@@ -85,16 +85,16 @@ impl Dispatcher {
         if self.directory.doorbells.any() {
             self.answer_doorbells(&mut |_, _| {});
         }
-        let mut turn = Turn::of_poll(&cq.queue, out);
+        let mut round = Round::of_poll(&cq.queue, out);
         cq.serve_watched(
             #[inline(always)]
             |half| match &half.qp {
-                _ if turn.is_full() => None,
-                Some(qp) => Some(qp.poll(half.source, &mut turn)),
-                None => Some(self.read_datagrams(&mut turn).had_work),
+                _ if round.is_full() => None,
+                Some(qp) => Some(qp.poll(half.source, &mut round)),
+                None => Some(self.read_datagrams(&mut round).had_work),
             },
         );
-        let taken = turn.end_poll();
+        let taken = round.end_poll();
         if taken == 0 {
             let empty_polls = cq.empty_polls.load(Relaxed).wrapping_add(1);
             cq.empty_polls.store(empty_polls, Relaxed);
@@ -162,7 +162,7 @@ impl Dispatcher {
 
     /// Does all that can be done for a half. If another thread is at it, that is left to whoever answers next.
     pub fn serve(&self, half: &Half) -> Served {
-        let Some(qp) = &half.qp else { return self.read_datagrams(&mut Turn::new()) };
+        let Some(qp) = &half.qp else { return self.read_datagrams(&mut Round::new()) };
         qp.serve(half.source, false).unwrap_or_else(|| {
             self.ring(half.source);
             Served::default()
@@ -174,19 +174,19 @@ impl Dispatcher {
     }
 
     #[inline(never)]
-    pub fn read_datagrams(&self, turn: &mut Turn<'_>) -> Served {
+    pub fn read_datagrams(&self, round: &mut Round<'_>) -> Served {
         let (mut served, mut last) = (Served::default(), None::<Arc<Qp>>);
-        let has_more = self.host.inboxes.read(turn.is_poll(), |packet| {
+        let has_more = self.host.inboxes.read(round.is_poll(), |packet| {
             let DatagramExtension { to, from, .. } = zerocopy::transmute!(packet.extension);
             last = last.take().filter(|qp| qp.spec.index() == index_of(to)).or_else(|| self.qp(index_of(to)));
             match &last {
-                Some(qp) => served.cq = qp.receive_datagram(packet, turn),
+                Some(qp) => served.cq = qp.receive_datagram(packet, round),
                 None => explain_drop(from, to, Stall::NO_QP),
             }
             served.had_work = true;
-            !turn.is_full()
+            !round.is_full()
         });
-        if has_more && !turn.is_poll() {
+        if has_more && !round.is_poll() {
             self.ring(Source::DATAGRAMS);
         }
         served
@@ -207,7 +207,7 @@ impl Dispatcher {
             self.host.node.free_channels(index);
         }
         if link.end().is_some() {
-            self.read_datagrams(&mut Turn::new());
+            self.read_datagrams(&mut Round::new());
         }
     }
 

@@ -21,9 +21,9 @@ pub struct Pace<'a> {
     program_polls: bool,
     /// The halves that the thread is spinning on.
     watched: Vec<Half>,
-    /// Spinning is in vain when the requester needs this core, so each miss doubles the turns without it.
+    /// Spinning is in vain when the requester needs this core, so each miss doubles the wake-ups without it.
     misses: u32,
-    turns_without_spinning: u32,
+    wake_ups_without_spinning: u32,
 }
 
 impl<'a> Pace<'a> {
@@ -34,7 +34,7 @@ impl<'a> Pace<'a> {
             program_polls: false,
             watched: Vec::new(),
             misses: 0,
-            turns_without_spinning: 0,
+            wake_ups_without_spinning: 0,
         }
     }
 
@@ -43,7 +43,7 @@ impl<'a> Pace<'a> {
     }
 
     /// Does the thread's work on the queues, and gives how long it may then wait unless it is woken.
-    pub fn turn(&mut self, was_woken: bool) -> Option<Duration> {
+    pub fn work(&mut self, was_woken: bool) -> Option<Duration> {
         let (dispatcher, now) = (self.dispatcher, Instant::now());
         let directory = &dispatcher.host.node.directory;
         if now >= self.next_tick {
@@ -89,8 +89,8 @@ impl<'a> Pace<'a> {
     }
 
     fn may_spin(&mut self) -> bool {
-        let wait = self.turns_without_spinning;
-        self.turns_without_spinning = wait.saturating_sub(1);
+        let wait = self.wake_ups_without_spinning;
+        self.wake_ups_without_spinning = wait.saturating_sub(1);
         wait == 0
     }
 
@@ -116,7 +116,7 @@ impl<'a> Pace<'a> {
             }
         }
         self.misses = if has_hit { 0 } else { (self.misses + 1).min(8) };
-        self.turns_without_spinning = (1 << self.misses) - 1;
+        self.wake_ups_without_spinning = (1 << self.misses) - 1;
         dispatcher.unwatch(std::mem::take(&mut self.watched));
         false
     }

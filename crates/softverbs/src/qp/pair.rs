@@ -1,6 +1,6 @@
 //! A queue pair as a whole: its halves' locks, and the changes of state that concern both.
 //!
-//! Locks nest in this order: `life`, a requester, a responder. A half that fails says so in its turn's effects,
+//! Locks nest in this order: `life`, a requester, a responder. A half that fails says so in its round's effects,
 //! and the other half follows once no lock is held.
 
 use std::sync::Arc;
@@ -20,8 +20,8 @@ use crate::numbers::{self, index_of, node_of};
 use crate::queue::attributes::{Attributes, Service, Spec};
 use crate::queue::packet::Packet;
 use crate::queue::retry::Stall;
+use crate::queue::round::{Round, effect};
 use crate::queue::transitions::mask;
-use crate::queue::turn::{Turn, effect};
 use crate::shm::directory::{Attention, Source, entry};
 use crate::shm::inlet::{Expected, Inlet};
 use crate::sync::{self, Padded};
@@ -86,82 +86,86 @@ impl Qp {
         self.host.node.directory.entry(self.spec.index()).store(reason, SeqCst);
     }
 
-    /// Lets `work` at the requester. What that sends within this process is executed before this returns, up to a piece.
+    /// Runs `work` under the requester's lock. What that sends within this process is executed before this returns, up to a piece.
     #[inline(always)]
-    pub fn send<T>(&self, turn: &mut Turn<'_>, work: impl FnOnce(&mut Requester, &mut Turn<'_>) -> T) -> T {
-        self.send_locked(self.sending.0.lock(), turn, work)
+    pub fn send<T>(
+        &self,
+        round: &mut Round<'_>,
+        work: impl FnOnce(&mut Requester, &mut Round<'_>) -> T,
+    ) -> T {
+        self.send_locked(self.sending.0.lock(), round, work)
     }
 
     #[inline(always)]
     fn send_locked<T>(
         &self,
         mut sending: biased_lock::MutexGuard<'_, Sending>,
-        turn: &mut Turn<'_>,
-        work: impl FnOnce(&mut Requester, &mut Turn<'_>) -> T,
+        round: &mut Round<'_>,
+        work: impl FnOnce(&mut Requester, &mut Round<'_>) -> T,
     ) -> T {
         if self.has_heard.load(Relaxed) {
             self.has_heard.store(false, Relaxed);
             sending.requester.end_burst();
         }
-        let result = work(&mut sending.requester, turn);
-        if turn.effects & effect::PEER_HAS_NEWS != 0
-            && let Some((neighbour, effects)) = sending.exchange(turn)
+        let result = work(&mut sending.requester, round);
+        if round.effects & effect::PEER_HAS_NEWS != 0
+            && let Some((neighbour, effects)) = sending.exchange(round)
         {
             drop(sending);
             neighbour.follow_up(Source::responder(neighbour.spec.index()), effects);
         } else {
             drop(sending);
         }
-        if turn.effects & TO_FOLLOW_UP != 0 {
-            self.follow_up(Source::requester(self.spec.index()), turn.effects);
+        if round.effects & TO_FOLLOW_UP != 0 {
+            self.follow_up(Source::requester(self.spec.index()), round.effects);
         }
         result
     }
 
-    /// Lets `work` at the responder.
+    /// Runs `work` under the responder's lock.
     #[inline(always)]
     pub fn receive<T>(
         &self,
-        turn: &mut Turn<'_>,
-        work: impl FnOnce(&mut Responder, &mut Turn<'_>) -> T,
+        round: &mut Round<'_>,
+        work: impl FnOnce(&mut Responder, &mut Round<'_>) -> T,
     ) -> T {
-        self.receive_locked(self.responder.0.lock(), turn, work)
+        self.receive_locked(self.responder.0.lock(), round, work)
     }
 
     #[inline(always)]
     fn receive_locked<T>(
         &self,
         mut responder: biased_lock::MutexGuard<'_, Responder>,
-        turn: &mut Turn<'_>,
-        work: impl FnOnce(&mut Responder, &mut Turn<'_>) -> T,
+        round: &mut Round<'_>,
+        work: impl FnOnce(&mut Responder, &mut Round<'_>) -> T,
     ) -> T {
-        let result = work(&mut responder, turn);
-        if turn.effects & effect::PEER_HAS_NEWS != 0 {
+        let result = work(&mut responder, round);
+        if round.effects & effect::PEER_HAS_NEWS != 0 {
             responder.inlet.iter().for_each(Inlet::alert_requester);
         }
         drop(responder);
-        if turn.effects & TO_FOLLOW_UP != 0 {
-            self.follow_up(Source::responder(self.spec.index()), turn.effects);
+        if round.effects & TO_FOLLOW_UP != 0 {
+            self.follow_up(Source::responder(self.spec.index()), round.effects);
         }
         result
     }
 
     /// Does what a poll can for one half, unless another thread is at it. False if there was nothing.
     #[inline(always)]
-    pub fn poll(&self, half: Source, turn: &mut Turn<'_>) -> bool {
-        turn.effects = 0;
+    pub fn poll(&self, half: Source, round: &mut Round<'_>) -> bool {
+        round.effects = 0;
         if half.is_requester() {
             return self
                 .sending
                 .0
                 .try_lock()
-                .is_some_and(|locked| self.send_locked(locked, turn, Requester::poll));
+                .is_some_and(|locked| self.send_locked(locked, round, Requester::poll));
         }
         let had_work = self
             .responder
             .0
             .try_lock()
-            .is_some_and(|locked| self.receive_locked(locked, turn, Responder::serve));
+            .is_some_and(|locked| self.receive_locked(locked, round, Responder::serve));
         if had_work {
             self.has_heard.store(true, Relaxed);
         }
@@ -170,18 +174,18 @@ impl Qp {
 
     /// Does all that can be done for one half. None if another thread is at it, unless this `waits` for that.
     pub fn serve(&self, half: Source, waits: bool) -> Option<Served> {
-        let mut turn = Turn::new();
+        let mut round = Round::new();
         let (had_work, cq) = if half.is_requester() {
             let locked = if waits { self.sending.0.lock() } else { self.sending.0.try_lock()? };
-            self.send_locked(locked, &mut turn, |requester, turn| {
+            self.send_locked(locked, &mut round, |requester, round| {
                 if let Route::Datagrams(outboxes) = &mut requester.route {
                     outboxes.prune();
                 }
                 let oldest = requester.sq.oldest();
-                requester.advance(turn);
-                let had_work = requester.sq.oldest() != oldest || turn.effects & effect::UNPOLLED != 0;
-                // The neighbour may have been left with packets when the last turn was cut short.
-                turn.effects |= effect::PEER_HAS_NEWS;
+                requester.advance(round);
+                let had_work = requester.sq.oldest() != oldest || round.effects & effect::UNPOLLED != 0;
+                // The neighbour may have been left with packets when the last round was cut short.
+                round.effects |= effect::PEER_HAS_NEWS;
                 (
                     had_work,
                     self.spec.send_cq.as_ref().filter(|_| requester.sq.queued.is_empty()).map(|cq| cq.handle),
@@ -189,8 +193,8 @@ impl Qp {
             })
         } else {
             let locked = if waits { self.responder.0.lock() } else { self.responder.0.try_lock()? };
-            self.receive_locked(locked, &mut turn, |responder, turn| {
-                let had_work = responder.serve(turn);
+            self.receive_locked(locked, &mut round, |responder, round| {
+                let had_work = responder.serve(round);
                 responder.renew_if_wanted();
                 if responder.inlet.is_none() {
                     self.host.node.free_channels(self.spec.index());
@@ -198,13 +202,13 @@ impl Qp {
                 (had_work, responder.inlet.as_ref().and(responder.executor.cq.as_ref()).map(|cq| cq.handle))
             })
         };
-        Some(Served { had_work, was_unpolled: turn.effects & effect::UNPOLLED != 0, cq: cq.unwrap_or(0) })
+        Some(Served { had_work, was_unpolled: round.effects & effect::UNPOLLED != 0, cq: cq.unwrap_or(0) })
     }
 
     /// Does the work that has arrived, which on a NIC would have been done by now.
     pub fn catch_up(&self) {
         let index = self.spec.index();
-        // Two turns take all that a ring holds.
+        // Two rounds take all that a ring holds.
         if self.serve(Source::responder(index), true).is_some_and(|served| served.had_work) {
             self.serve(Source::responder(index), true);
         }
@@ -212,9 +216,9 @@ impl Qp {
     }
 
     /// Delivers a datagram, and gives the handle of the CQ that it was for.
-    pub fn receive_datagram(&self, packet: &Packet<'_>, turn: &mut Turn<'_>) -> usize {
-        turn.effects = 0;
-        self.receive(turn, |responder, turn| responder.receive_datagram(packet, turn));
+    pub fn receive_datagram(&self, packet: &Packet<'_>, round: &mut Round<'_>) -> usize {
+        round.effects = 0;
+        self.receive(round, |responder, round| responder.receive_datagram(packet, round));
         self.spec.recv_cq.as_ref().map_or(0, |cq| cq.handle)
     }
 
@@ -238,9 +242,9 @@ impl Qp {
 
     /// Holds requests back, or lets them go.
     pub fn set_mute(&self, is_mute: bool) {
-        self.send(&mut Turn::new(), |requester, turn| {
+        self.send(&mut Round::new(), |requester, round| {
             requester.is_mute = is_mute;
-            requester.advance(turn);
+            requester.advance(round);
         });
     }
 
@@ -259,16 +263,16 @@ impl Qp {
         if std::mem::replace(&mut life.0.qp_state, IBV_QPS_ERR) == IBV_QPS_ERR {
             return;
         }
-        let turn = &mut Turn::new();
+        let round = &mut Round::new();
         self.close_inlet(entry::FAILED);
         {
             let requester = &mut self.sending.0.lock().requester;
-            if let Err(failure) = requester.collect(turn) {
-                requester.fail(&failure, turn);
+            if let Err(failure) = requester.collect(round) {
+                requester.fail(&failure, round);
             }
-            requester.stop(IBV_QPS_ERR, turn);
+            requester.stop(IBV_QPS_ERR, round);
         }
-        self.responder.0.lock().start_flushing(turn);
+        self.responder.0.lock().start_flushing(round);
         if self.spec.srq.is_some() || self.spec.xrcd.is_some() {
             self.spec.raise(ibv_event_type::IBV_EVENT_QP_LAST_WQE_REACHED);
         }
@@ -278,7 +282,7 @@ impl Qp {
     fn close_inlet(&self, reason: u64) {
         let inlet = {
             let mut responder = self.responder.0.lock();
-            responder.fail(&mut Turn::new());
+            responder.fail(&mut Round::new());
             responder.inlet.take()
         };
         match inlet {
@@ -405,23 +409,23 @@ impl Sending {
     /// Lets the neighbour, if there is one, and the requester take turns for as long as each has news for the
     /// other. Gives the neighbour's effects if they need following up.
     #[inline(always)]
-    fn exchange(&mut self, turn: &mut Turn<'_>) -> Option<(Arc<Qp>, u8)> {
+    fn exchange(&mut self, round: &mut Round<'_>) -> Option<(Arc<Qp>, u8)> {
         /// Each moves a ring's worth at most.
         const ROUNDS: u32 = 4;
         let (neighbour, mut theirs) = (self.neighbour.as_ref()?, 0);
-        for round in 1..=ROUNDS {
-            let their_turn = &mut Turn::new();
-            neighbour.responder.0.lock().serve(their_turn);
-            theirs |= their_turn.effects;
-            turn.effects &= !effect::PEER_HAS_NEWS;
-            if their_turn.effects & effect::PEER_HAS_NEWS == 0 {
+        for count in 1..=ROUNDS {
+            let their_round = &mut Round::new();
+            neighbour.responder.0.lock().serve(their_round);
+            theirs |= their_round.effects;
+            round.effects &= !effect::PEER_HAS_NEWS;
+            if their_round.effects & effect::PEER_HAS_NEWS == 0 {
                 break;
             }
-            self.requester.advance(turn);
-            if turn.effects & effect::PEER_HAS_NEWS == 0 || self.requester.is_stalled() {
+            self.requester.advance(round);
+            if round.effects & effect::PEER_HAS_NEWS == 0 || self.requester.is_stalled() {
                 break;
-            } else if round == ROUNDS {
-                turn.effects |= effect::MORE;
+            } else if count == ROUNDS {
+                round.effects |= effect::MORE;
             }
         }
         (theirs & TO_FOLLOW_UP != 0).then(|| (neighbour.clone(), theirs))

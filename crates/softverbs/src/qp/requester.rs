@@ -12,22 +12,22 @@ use super::host::Host;
 use crate::device::{lid_of, mtu_bytes};
 use crate::error::Result;
 use crate::mem::keys::access;
-use crate::mem::readers::Reader;
+use crate::mem::readers::KeyReader;
 use crate::mem::span::Span;
 use crate::numbers::{self, node_of};
 use crate::queue::attributes::{Attributes, Service, Spec};
 use crate::queue::packet::{DatagramExtension, Failure, Header, flag, opcode};
 use crate::queue::request::{Narrow, Queued, Request, WR_ATOMIC_WRITE};
 use crate::queue::retry::{Retries, Stall};
+use crate::queue::round::{PIECE, Round, effect};
 use crate::queue::send::SendQueue;
-use crate::queue::turn::{PIECE, Turn, effect};
 use crate::report::explain;
 use crate::shm::channel::Verdict;
 use crate::shm::datagram::Outboxes;
 use crate::shm::directory::{Attention, Source};
 use crate::shm::link::Lease;
+use crate::shm::outlet::{Credentials, Outcome, Outlet, Progress};
 use crate::shm::ring::Writer;
-use crate::shm::sender::{Credentials, Outcome, Progress, Sender};
 use crate::timers::Timer;
 
 /// How requests travel, which is chosen at RTR.
@@ -45,10 +45,10 @@ pub enum Route {
 
 pub struct Requester {
     pub sq: SendQueue,
-    /// Nothing stands before a new request.
+    /// A new request may leave at once: the state is RTS, and no request is queued or stalled.
     is_clear: bool,
     /// There while the peer's channel is held.
-    sender: Option<Sender>,
+    outlet: Option<Outlet>,
     pub route: Route,
     /// The peer's ACKs, as last seen.
     acked: u64,
@@ -67,7 +67,7 @@ pub struct Requester {
     pub draining: Option<bool>,
     retries: Retries,
     polls_skipped: u8,
-    reader: Reader,
+    reader: KeyReader,
     host: Arc<Host>,
 }
 
@@ -82,7 +82,7 @@ impl Requester {
             },
             sq: SendQueue::new(spec),
             is_clear: false,
-            sender: None,
+            outlet: None,
             acked: 0,
             psn: 0,
             read_depth: 1,
@@ -94,7 +94,7 @@ impl Requester {
             draining: None,
             retries: Retries::default(),
             polls_skipped: 0,
-            reader: Reader::default(),
+            reader: KeyReader::default(),
             host,
         }
     }
@@ -122,24 +122,24 @@ impl Requester {
     /// The peer has spoken, so the next request is likely an answer and not part of a stream.
     #[inline(always)]
     pub fn end_burst(&mut self) {
-        self.sender.iter_mut().for_each(|sender| sender.requests.burst = 0);
+        self.outlet.iter_mut().for_each(|outlet| outlet.requests.burst = 0);
     }
 
     /// Posts a request. There is one path, which is compiled once more for each of the commonest kinds.
     #[inline(always)]
-    pub fn post(&mut self, request: Request<'_>, turn: &mut Turn<'_>) -> Result {
+    pub fn post(&mut self, request: Request<'_>, round: &mut Round<'_>) -> Result {
         match (request.list.len(), request.opcode) {
-            (1, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 1>(), turn),
-            (2, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 2>(), turn),
-            (1, IBV_WR_RDMA_READ) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_READ, 1>(), turn),
-            (1, IBV_WR_RDMA_WRITE) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_WRITE, 1>(), turn),
+            (1, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 1>(), round),
+            (2, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 2>(), round),
+            (1, IBV_WR_RDMA_READ) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_READ, 1>(), round),
+            (1, IBV_WR_RDMA_WRITE) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_WRITE, 1>(), round),
             (1, IBV_WR_ATOMIC_FETCH_AND_ADD) => {
-                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_FETCH_AND_ADD, 1>(), turn)
+                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_FETCH_AND_ADD, 1>(), round)
             }
             (1, IBV_WR_ATOMIC_CMP_AND_SWP) => {
-                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_CMP_AND_SWP, 1>(), turn)
+                self.post_narrow(request.narrowed::<IBV_WR_ATOMIC_CMP_AND_SWP, 1>(), round)
             }
-            _ => self.post_any(&{ request }, turn),
+            _ => self.post_any(&{ request }, round),
         }
     }
 
@@ -147,38 +147,38 @@ impl Requester {
     fn post_narrow<const OPCODE: u32, const ENTRIES: usize>(
         &mut self,
         narrow: Narrow<'_, OPCODE, ENTRIES>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result {
-        self.post_one(&narrow.request(), turn)
+        self.post_one(&narrow.request(), round)
     }
 
     #[inline(never)]
-    fn post_any(&mut self, request: &Request<'_>, turn: &mut Turn<'_>) -> Result {
-        self.post_one(request, turn)
+    fn post_any(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Result {
+        self.post_one(request, round)
     }
 
     #[inline(always)]
-    fn post_one(&mut self, request: &Request<'_>, turn: &mut Turn<'_>) -> Result {
+    fn post_one(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Result {
         self.sq.take_slot(request)?;
         if !(self.is_clear
             && !request.is_local()
-            && matches!(self.issue(request, turn), Ok(Progress::Executed | Progress::Sent(_))))
+            && matches!(self.issue(request, round), Ok(Progress::Executed | Progress::Sent(_))))
         {
-            self.enqueue(&{ *request }, turn);
+            self.enqueue(&{ *request }, round);
         }
         Ok(())
     }
 
     #[cold]
-    fn enqueue(&mut self, request: &Request<'_>, turn: &mut Turn<'_>) {
+    fn enqueue(&mut self, request: &Request<'_>, round: &mut Round<'_>) {
         let mut queued = Queued::new(request, self.sq.spec.service == Service::Ud);
         queued.not_before = self.host.faults.delay().map(|delay| Instant::now() + delay);
         queued.doomed = self.host.faults.dooms_request();
         self.sq.queued.push_back(queued);
         self.is_clear = false;
         match self.sq.state() {
-            IBV_QPS_ERR | IBV_QPS_SQE => self.sq.flush(turn),
-            _ if self.sq.queued.len() == 1 => self.advance(turn),
+            IBV_QPS_ERR | IBV_QPS_SQE => self.sq.flush(round),
+            _ if self.sq.queued.len() == 1 => self.advance(round),
             _ => {}
         }
     }
@@ -215,7 +215,7 @@ impl Requester {
 
     /// Starts or goes on with the oldest request that has not left.
     #[inline(always)]
-    fn issue(&mut self, request: &Request<'_>, turn: &mut Turn<'_>) -> Outcome {
+    fn issue(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Outcome {
         if request.len > self.max_len.into() {
             return Err(self.why_too_long(request.len));
         }
@@ -226,29 +226,29 @@ impl Requester {
             return Ok(Progress::Blocked);
         }
         let header = self.header(request);
-        let progress = match &mut self.sender {
-            Some(sender) if sender.is_open() => {
+        let progress = match &mut self.outlet {
+            Some(outlet) if outlet.is_open() => {
                 let is_drained =
-                    |ring: &Writer| self.sq.is_drained() || self.sq.is_drained_by(ring.acked(), turn);
-                sender.transmit(request, header, is_drained, &self.host.keys.lookup(&mut self.reader))?
+                    |ring: &Writer| self.sq.is_drained() || self.sq.is_drained_by(ring.acked(), round);
+                outlet.transmit(request, header, is_drained, &self.host.keys.lookup(&mut self.reader))?
             }
-            _ => self.issue_unconnected(&{ *request }, header, turn)?,
+            _ => self.issue_unconnected(&{ *request }, header, round)?,
         };
-        self.account(request, &progress, turn);
+        self.account(request, &progress, round);
         Ok(progress)
     }
 
     #[inline(always)]
-    fn account(&mut self, request: &Request<'_>, progress: &Progress, turn: &mut Turn<'_>) {
+    fn account(&mut self, request: &Request<'_>, progress: &Progress, round: &mut Round<'_>) {
         match *progress {
-            Progress::Executed => self.sq.note_executed(request, turn),
+            Progress::Executed => self.sq.note_executed(request, round),
             Progress::Sent(end) => {
                 self.psn = self.psn.wrapping_add(1);
-                turn.effects |= effect::PEER_HAS_NEWS;
+                round.effects |= effect::PEER_HAS_NEWS;
                 if self.sq.spec.service.is_reliable() {
                     self.sq.note_sent(request, end)
                 } else {
-                    self.sq.note_executed(request, turn)
+                    self.sq.note_executed(request, round)
                 }
             }
             _ => {}
@@ -266,7 +266,7 @@ impl Requester {
 
     /// A datagram, or a request that has no open channel to go through.
     #[inline(never)]
-    fn issue_unconnected(&mut self, request: &Request<'_>, header: Header, turn: &mut Turn<'_>) -> Outcome {
+    fn issue_unconnected(&mut self, request: &Request<'_>, header: Header, round: &mut Round<'_>) -> Outcome {
         const USE_OWN_QKEY: u32 = 1 << 31;
         let (Route::Datagrams(outboxes), spec) = (&mut self.route, &self.sq.spec) else {
             return Ok(Progress::Blocked);
@@ -291,7 +291,7 @@ impl Requester {
             is_limited: self.is_limited.into(),
         };
         if node_of(ud.remote_qpn) == node_of(spec.number) {
-            turn.effects |= effect::LOCAL_DATAGRAM;
+            round.effects |= effect::LOCAL_DATAGRAM;
         }
         outboxes.send(Header { opcode: opcode::DATAGRAM, ..header }, extension, grh.len() + len, |to| {
             to.part(0, grh.len()).copy_from(Span::of(grh));
@@ -301,26 +301,26 @@ impl Requester {
 
     /// Does what a poll of the send CQ can. False if nothing had happened.
     #[inline(always)]
-    pub fn poll(&mut self, turn: &mut Turn<'_>) -> bool {
-        let Some(sender) = self.sender.as_mut().filter(|_| self.sq.awaits_ack()) else { return false };
+    pub fn poll(&mut self, round: &mut Round<'_>) -> bool {
+        let Some(outlet) = self.outlet.as_mut().filter(|_| self.sq.awaits_ack()) else { return false };
         // ACKs cost a cache miss, which should seldom delay a message.
-        self.polls_skipped = if turn.taken == 0 { 0 } else { (self.polls_skipped + 1) % 16 };
-        let has_news = self.polls_skipped == 0 && sender.has_news(self.acked);
+        self.polls_skipped = if round.taken == 0 { 0 } else { (self.polls_skipped + 1) % 16 };
+        let has_news = self.polls_skipped == 0 && outlet.has_news(self.acked);
         if has_news {
-            self.advance(turn);
+            self.advance(round);
         }
         has_news
     }
 
     /// Ends what the peer has executed, and sends what can leave.
     #[inline(never)]
-    pub fn advance(&mut self, turn: &mut Turn<'_>) {
+    pub fn advance(&mut self, round: &mut Round<'_>) {
         if !self.sq.queued.is_empty() {
             // The program may be waiting on another CQ for the answer to what is queued, so the peer is to ring.
             self.host.node.directory.set_watched(Source::requester(self.sq.spec.index()), false);
         }
         let was_running = self.retries.is_running();
-        let outcome = self.collect(turn).and_then(|stall| Ok(stall.or(self.issue_queued(turn)?)));
+        let outcome = self.collect(round).and_then(|stall| Ok(stall.or(self.issue_queued(round)?)));
         let waited = outcome.and_then(|stall| match stall {
             Some(stall) => self.wait_out(stall, was_running),
             None => {
@@ -329,11 +329,11 @@ impl Requester {
             }
         });
         if let Err(failure) = waited {
-            self.fail(&failure, turn);
+            self.fail(&failure, round);
         }
         if self.draining.is_some()
             && !self.is_midway()
-            && self.drain(turn)
+            && self.drain(round)
             && self.draining.take() == Some(true)
         {
             self.sq.spec.raise(ibv_event_type::IBV_EVENT_SQ_DRAINED);
@@ -341,7 +341,7 @@ impl Requester {
         self.is_clear = self.sq.state() == IBV_QPS_RTS
             && self.sq.queued.is_empty()
             && !(self.is_mute || self.retries.is_running() || self.host.faults.any())
-            && self.sender.as_ref().is_none_or(Sender::is_ordinary);
+            && self.outlet.as_ref().is_none_or(Outlet::is_ordinary);
     }
 
     /// A retry timer runs.
@@ -350,35 +350,35 @@ impl Requester {
     }
 
     fn is_midway(&self) -> bool {
-        self.sender.as_ref().is_some_and(Sender::is_midway)
+        self.outlet.as_ref().is_some_and(Outlet::is_midway)
     }
 
     /// Takes the peer's responses and ACKs. Gives what holds up the oldest request that has left, if anything.
-    pub fn collect(&mut self, turn: &mut Turn<'_>) -> Result<Option<Stall>, Box<Failure>> {
-        let Some(sender) = &mut self.sender else { return Ok(None) };
+    pub fn collect(&mut self, round: &mut Round<'_>) -> Result<Option<Stall>, Box<Failure>> {
+        let Some(outlet) = &mut self.outlet else { return Ok(None) };
         // In this order: all that the responder did before it closed, or before its verdict, is then seen.
-        let closure = sender.closure();
-        self.acked = sender.requests.acked();
-        let (verdict, mut budget) = (sender.verdict(self.acked), PIECE);
+        let closure = outlet.closure();
+        self.acked = outlet.requests.acked();
+        let (verdict, mut budget) = (outlet.verdict(self.acked), PIECE);
         let corrupt = |_| Failure::new(IBV_WC_BAD_RESP_ERR, "the peer has broken the protocol");
-        while let Some((packet, next)) = sender.responses.peek().map_err(corrupt)? {
-            self.sq.land(packet.payload, &self.host.keys.lookup(&mut self.reader), turn)?;
+        while let Some((packet, next)) = outlet.responses.peek().map_err(corrupt)? {
+            self.sq.land(packet.payload, &self.host.keys.lookup(&mut self.reader), round)?;
             let (wants_ack, len) = (packet.header.flags & flag::ACK_REQUEST != 0, packet.payload.len());
-            sender.responses.ack(next);
-            sender.requests.burst = 0;
+            outlet.responses.ack(next);
+            outlet.requests.burst = 0;
             if wants_ack {
-                sender.alert_responder(Attention::Awake);
-                turn.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
+                outlet.alert_responder(Attention::Awake);
+                round.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
             }
             budget = budget.saturating_sub(len + 64);
             if budget == 0 {
-                turn.effects |= effect::MORE;
+                round.effects |= effect::MORE;
                 return Ok(None);
             }
         }
-        self.sq.retire(self.acked, turn);
-        if !self.sq.spec.service.is_reliable() || self.sq.is_drained() && !sender.is_midway() {
-            self.sender.take_if(|_| closure.is_some());
+        self.sq.retire(self.acked, round);
+        if !self.sq.spec.service.is_reliable() || self.sq.is_drained() && !outlet.is_midway() {
+            self.outlet.take_if(|_| closure.is_some());
             return Ok(None);
         }
         match verdict {
@@ -389,7 +389,7 @@ impl Requester {
     }
 
     /// Sends the requests that wait, as far as it can. Gives what holds up the first of the rest, if anything.
-    fn issue_queued(&mut self, turn: &mut Turn<'_>) -> Result<Option<Stall>, Box<Failure>> {
+    fn issue_queued(&mut self, round: &mut Round<'_>) -> Result<Option<Stall>, Box<Failure>> {
         let mut moved = 0;
         while !self.is_mute
             && (self.sq.state() == IBV_QPS_RTS || self.is_midway())
@@ -397,7 +397,7 @@ impl Requester {
         {
             let request = queued.request();
             let outcome =
-                if moved < PIECE as u64 { self.issue_in_turn(&queued, turn) } else { Ok(Progress::Partly) };
+                if moved < PIECE as u64 { self.issue_in_turn(&queued, round) } else { Ok(Progress::Partly) };
             moved += request.len;
             match outcome {
                 Ok(Progress::Executed | Progress::Sent(_)) => continue,
@@ -408,20 +408,20 @@ impl Requester {
                         request.wr_id(),
                         stall.why()
                     );
-                    self.sq.note_executed(&request, turn);
+                    self.sq.note_executed(&request, round);
                     continue;
                 }
                 _ => self.sq.queued.push_front(queued),
             }
             if self.is_midway() {
-                turn.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
+                round.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
             }
             match outcome {
-                Ok(Progress::Partly) => turn.effects |= effect::MORE | effect::UNPOLLED,
+                Ok(Progress::Partly) => round.effects |= effect::MORE | effect::UNPOLLED,
                 Ok(Progress::Stalled(stall)) if self.sq.is_drained() => return Ok(Some(stall)),
-                Ok(Progress::NeedsDrain | Progress::Stalled(_)) => drop(self.drain(turn)),
+                Ok(Progress::NeedsDrain | Progress::Stalled(_)) => drop(self.drain(round)),
                 // A failure is reported in its turn.
-                Err(failure) if self.drain(turn) => return Err(failure),
+                Err(failure) if self.drain(round) => return Err(failure),
                 _ => {}
             }
             break;
@@ -429,7 +429,7 @@ impl Requester {
         Ok(None)
     }
 
-    fn issue_in_turn(&mut self, queued: &Queued, turn: &mut Turn<'_>) -> Outcome {
+    fn issue_in_turn(&mut self, queued: &Queued, round: &mut Round<'_>) -> Outcome {
         let (request, spec) = (queued.request(), &self.sq.spec);
         if let Some(due) = queued.not_before.filter(|&due| Instant::now() < due) {
             self.host.timers.set(Timer::Retry(spec.index()), due);
@@ -437,15 +437,15 @@ impl Requester {
         } else if queued.doomed {
             return Err(Failure::new(IBV_WC_GENERAL_ERR, "an injected fault"));
         } else if request.is_local() {
-            return self.execute_locally(queued, turn);
+            return self.execute_locally(queued, round);
         } else if request.len > self.max_len.into() {
             return Err(self.why_too_long(request.len));
         } else if spec.device.is_cut_off() {
             return Ok(Progress::Stalled(Stall::Silence));
         }
-        match (&self.route, &mut self.sender) {
+        match (&self.route, &mut self.outlet) {
             (Route::Lost(stall), _) => return Ok(Progress::Stalled(*stall)),
-            (Route::Shm { link, responder, is_neighbour }, sender @ None) => {
+            (Route::Shm { link, responder, is_neighbour }, outlet @ None) => {
                 let (psn, mtu, is_limited, may_visit) =
                     (self.psn, self.mtu, self.is_limited, self.host.node.shortcuts);
                 let ours = Credentials {
@@ -456,22 +456,22 @@ impl Requester {
                     may_visit,
                     is_neighbour: *is_neighbour,
                 };
-                match Sender::attach(link, spec, ours) {
-                    Ok(attached) => (*sender, self.acked) = (attached, 0),
+                match Outlet::attach(link, spec, ours) {
+                    Ok(attached) => (*outlet, self.acked) = (attached, 0),
                     Err(stall) => return Ok(Progress::Stalled(stall)),
                 }
             }
             _ => {}
         }
-        match &mut self.sender {
-            Some(sender) if !sender.is_ordinary() => {
-                let progress = sender.exception(&request)?;
+        match &mut self.outlet {
+            Some(outlet) if !outlet.is_ordinary() => {
+                let progress = outlet.exception(&request)?;
                 self.psn = self.psn.wrapping_add(matches!(progress, Progress::Executed).into());
-                self.account(&request, &progress, turn);
+                self.account(&request, &progress, round);
                 Ok(progress)
             }
-            Some(sender) if let Some(stall) = sender.closure() => Ok(Progress::Stalled(stall)),
-            _ => self.issue(&request, turn),
+            Some(outlet) if let Some(stall) = outlet.closure() => Ok(Progress::Stalled(stall)),
+            _ => self.issue(&request, round),
         }
     }
 
@@ -484,7 +484,7 @@ impl Requester {
             || self.sq.spec.device.is_iwarp() && is_dead_path && !request.fetches() && self.sq.is_drained()
     }
 
-    fn execute_locally(&mut self, queued: &Queued, turn: &mut Turn<'_>) -> Outcome {
+    fn execute_locally(&mut self, queued: &Queued, round: &mut Round<'_>) -> Outcome {
         let (request, keys, spec) = (queued.request(), &self.host.keys, &self.sq.spec);
         if !self.sq.is_drained() {
             return Ok(Progress::NeedsDrain);
@@ -499,15 +499,15 @@ impl Requester {
         }
         // Another thread may be in a copy that the window allowed a moment ago.
         keys.wait_for_readers();
-        self.sq.note_executed(&request, turn);
+        self.sq.note_executed(&request, round);
         Ok(Progress::Executed)
     }
 
     /// Whether every request that has left has ended. If not, the peer will ring when it has executed them.
-    fn drain(&mut self, turn: &mut Turn<'_>) -> bool {
-        if let Some(sender) = self.sender.as_mut().filter(|_| !self.sq.is_drained()) {
-            sender.ask_for_ack();
-            turn.effects |= effect::PEER_HAS_NEWS;
+    fn drain(&mut self, round: &mut Round<'_>) -> bool {
+        if let Some(outlet) = self.outlet.as_mut().filter(|_| !self.sq.is_drained()) {
+            outlet.ask_for_ack();
+            round.effects |= effect::PEER_HAS_NEWS;
         }
         self.sq.is_drained()
     }
@@ -526,26 +526,26 @@ impl Requester {
     }
 
     #[cold]
-    pub fn fail(&mut self, failure: &Failure, turn: &mut Turn<'_>) {
+    pub fn fail(&mut self, failure: &Failure, round: &mut Round<'_>) {
         let (number, is_reliable) = (self.sq.spec.number, self.sq.spec.service.is_reliable());
         // First, so that a request which has failed here is not executed there when a receive is posted.
-        self.sender = None;
-        if let Some(wr_id) = self.sq.end_oldest(failure.status, turn) {
+        self.outlet = None;
+        if let Some(wr_id) = self.sq.end_oldest(failure.status, round) {
             explain!(
                 "QP {number:#x}: send request {wr_id} failed with {}: {}",
                 failure.status_name(),
                 failure.why
             );
         }
-        self.stop(if is_reliable { IBV_QPS_ERR } else { IBV_QPS_SQE }, turn);
-        turn.effects |= if is_reliable { effect::FAILED } else { 0 };
+        self.stop(if is_reliable { IBV_QPS_ERR } else { IBV_QPS_SQE }, round);
+        round.effects |= if is_reliable { effect::FAILED } else { 0 };
     }
 
     /// Enters ERR or SQE, and flushes every request.
-    pub fn stop(&mut self, state: ibv_qp_state::Type, turn: &mut Turn<'_>) {
-        (self.sender, self.is_clear, self.draining) = (None, false, None);
+    pub fn stop(&mut self, state: ibv_qp_state::Type, round: &mut Round<'_>) {
+        (self.outlet, self.is_clear, self.draining) = (None, false, None);
         self.retries.stop();
         self.sq.set_state(state);
-        self.sq.flush(turn);
+        self.sq.flush(round);
     }
 }

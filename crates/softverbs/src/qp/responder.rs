@@ -9,13 +9,13 @@ use rdma_sys::*;
 use super::host::Host;
 use crate::error::{Result, ensure};
 use crate::mem::keys::{Lookup, access};
-use crate::mem::readers::Reader;
+use crate::mem::readers::KeyReader;
 use crate::numbers::QPN_MASK;
 use crate::queue::attributes::{Attributes, Service, Spec};
 use crate::queue::executor::{Executor, Refusal};
 use crate::queue::packet::{DatagramExtension, Failure, Header, Packet, flag, opcode};
 use crate::queue::retry::Stall;
-use crate::queue::turn::{PIECE, Turn, effect};
+use crate::queue::round::{PIECE, Round, effect};
 use crate::report::{explain, warning};
 use crate::shm::channel::Verdict;
 use crate::shm::directory::entry;
@@ -47,7 +47,7 @@ pub struct Responder {
     first_psn: u32,
     min_rnr_timer: u8,
     is_limited: bool,
-    reader: Reader,
+    reader: KeyReader,
     host: Arc<Host>,
 }
 
@@ -63,7 +63,7 @@ impl Responder {
             first_psn: 0,
             min_rnr_timer: 0,
             is_limited: false,
-            reader: Reader::default(),
+            reader: KeyReader::default(),
             host,
         }
     }
@@ -143,32 +143,32 @@ impl Responder {
         Ok(())
     }
 
-    /// Follows the posting of receives.
+    /// To be called after posting receives: flushes them in ERR, or gives one to the packet that waits for it.
     #[inline(always)]
-    pub fn use_new_receives(&mut self, turn: &mut Turn<'_>) {
+    pub fn use_new_receives(&mut self, round: &mut Round<'_>) {
         if self.is_flushing {
-            self.executor.flush(turn);
+            self.executor.flush(round);
         } else if self.hindrance == Hindrance::Rnr {
-            self.serve(turn);
+            self.serve(round);
         }
     }
 
     /// Executes the packets that have come. False if there were none.
     #[inline(always)]
-    pub fn serve(&mut self, turn: &mut Turn<'_>) -> bool {
+    pub fn serve(&mut self, round: &mut Round<'_>) -> bool {
         let Some(inlet) = &self.inlet else { return false };
         if !inlet.requests.has_packet() {
             inlet.requests.anticipate();
             return false;
         }
-        self.execute_packets(turn);
+        self.execute_packets(round);
         true
     }
 
     #[inline(never)]
-    fn execute_packets(&mut self, turn: &mut Turn<'_>) {
+    fn execute_packets(&mut self, round: &mut Round<'_>) {
         if (self.hindrance != Hindrance::None || self.executor.spec.device.is_cut_off())
-            && !self.overcome_hindrance(turn)
+            && !self.overcome_hindrance(round)
         {
             return;
         }
@@ -176,7 +176,7 @@ impl Responder {
         let (keys, mut budget) = (self.host.keys.lookup(&mut self.reader), PIECE as isize);
         while let Some((header, len)) = inlet.requests.header() {
             if budget <= 0 {
-                turn.effects |= effect::MORE;
+                round.effects |= effect::MORE;
                 return;
             }
             budget -= len as isize + 256;
@@ -184,7 +184,7 @@ impl Responder {
                 && header.flags & !(flag::ACK_REQUEST | flag::NO_RNR_RETRY) == 0
             {
                 // With a constant header, the compiler drops all that a plain send does not need.
-                execute(&mut self.executor, inlet, (Header::default(), len), &keys, turn)
+                execute(&mut self.executor, inlet, (Header::default(), len), &keys, round)
             } else {
                 execute_any(
                     &mut self.executor,
@@ -192,19 +192,19 @@ impl Responder {
                     (header, len),
                     (&mut self.responded, &mut budget),
                     &keys,
-                    turn,
+                    round,
                 )
             };
             match executed {
-                Ok(true) if header.flags & flag::ACK_REQUEST != 0 => turn.effects |= effect::PEER_HAS_NEWS,
+                Ok(true) if header.flags & flag::ACK_REQUEST != 0 => round.effects |= effect::PEER_HAS_NEWS,
                 Ok(true) => {}
                 Ok(false) => return,
                 Err(refusal) => {
                     drop(keys);
-                    return self.refuse(refusal, header.flags, turn);
+                    return self.refuse(refusal, header.flags, round);
                 }
             }
-            if !inlet.requests.has_packet() || turn.is_full() {
+            if !inlet.requests.has_packet() || round.is_full() {
                 return;
             } else if inlet.requests.position() % 4 == 2 {
                 inlet.requests.read_ahead();
@@ -213,7 +213,7 @@ impl Responder {
     }
 
     #[cold]
-    fn overcome_hindrance(&mut self, turn: &mut Turn<'_>) -> bool {
+    fn overcome_hindrance(&mut self, round: &mut Round<'_>) -> bool {
         let Some(inlet) = &mut self.inlet else { return false };
         match self.hindrance {
             Hindrance::Deaf => return false,
@@ -228,7 +228,7 @@ impl Responder {
             if self.executor.spec.service.is_reliable() {
                 inlet.give_verdict(&Verdict::Stall(Stall::Silence));
             } else {
-                turn.effects |= effect::PEER_HAS_NEWS;
+                round.effects |= effect::PEER_HAS_NEWS;
                 while let Ok(Some((_, next))) = inlet.requests.peek() {
                     inlet.requests.ack(next);
                 }
@@ -237,7 +237,7 @@ impl Responder {
         }
         if self.hindrance == Hindrance::Unheard {
             self.executor.meet_requester(inlet.requesters_mtu());
-            turn.effects |= effect::FIRST_PACKET;
+            round.effects |= effect::FIRST_PACKET;
         }
         self.hindrance = Hindrance::None;
         true
@@ -245,7 +245,7 @@ impl Responder {
 
     /// Deals with the oldest packet, which could not be executed and has these flags.
     #[cold]
-    fn refuse(&mut self, refusal: Refusal, flags: u8, turn: &mut Turn<'_>) {
+    fn refuse(&mut self, refusal: Refusal, flags: u8, round: &mut Round<'_>) {
         let (Some(inlet), spec) = (&mut self.inlet, &self.executor.spec) else { return };
         let requester = inlet.expected.requester;
         if !spec.service.is_reliable() {
@@ -253,10 +253,10 @@ impl Responder {
                 Ok(Some((_, next))) => inlet.requests.ack(next),
                 _ => self.hindrance = Hindrance::Deaf,
             }
-            turn.effects |= effect::MORE | effect::PEER_HAS_NEWS;
-            return self.drop_unreliable(refusal, requester, turn);
+            round.effects |= effect::MORE | effect::PEER_HAS_NEWS;
+            return self.drop_unreliable(refusal, requester, round);
         }
-        turn.effects |= effect::PEER_HAS_NEWS;
+        round.effects |= effect::PEER_HAS_NEWS;
         let failure = match refusal {
             Refusal::Rnr if spec.device.is_iwarp() => {
                 Failure::new(IBV_WC_REM_OP_ERR, "no receive is posted, which on iWARP ends the connection")
@@ -278,7 +278,7 @@ impl Responder {
             IBV_WC_REM_INV_REQ_ERR | IBV_WC_LOC_LEN_ERR => IBV_WC_REM_INV_REQ_ERR,
             _ => IBV_WC_REM_OP_ERR,
         };
-        // Within one process the requester explains.
+        // The requester prints the reason too, and one process should print it once.
         if !inlet.link().is_loopback() {
             explain_failure(spec.number, requester, &failure);
         }
@@ -292,24 +292,24 @@ impl Responder {
         inlet.give_verdict(&Verdict::Nak(Failure::new(status, failure.why)));
         match event {
             Some(event) => spec.raise(event),
-            None => self.executor.fail_open_receive(failure.status, turn),
+            None => self.executor.fail_open_receive(failure.status, round),
         }
-        self.fail(turn);
+        self.fail(round);
     }
 
     /// An unreliable responder drops a bad request. Only a bad receive is its own error.
     #[cold]
-    fn drop_unreliable(&mut self, refusal: Refusal, from: u32, turn: &mut Turn<'_>) {
+    fn drop_unreliable(&mut self, refusal: Refusal, from: u32, round: &mut Round<'_>) {
         let number = self.executor.spec.number;
         let Refusal::Failed(failure) = refusal else { return explain_drop(from, number, Stall::Rnr(0)) };
         explain_failure(number, from, &failure);
         if matches!(failure.status, IBV_WC_LOC_LEN_ERR | IBV_WC_LOC_PROT_ERR) {
-            self.executor.fail_open_receive(failure.status, turn);
-            self.fail(turn);
+            self.executor.fail_open_receive(failure.status, round);
+            self.fail(round);
         }
     }
 
-    pub fn receive_datagram(&mut self, packet: &Packet<'_>, turn: &mut Turn<'_>) {
+    pub fn receive_datagram(&mut self, packet: &Packet<'_>, round: &mut Round<'_>) {
         let DatagramExtension { to, from, is_limited, .. } = zerocopy::transmute!(packet.extension);
         let spec = &self.executor.spec;
         let stall = match self.state {
@@ -320,23 +320,23 @@ impl Responder {
             _ if self.is_limited && is_limited != 0 => Stall::PARTITION,
             _ => {
                 let received =
-                    self.executor.receive_datagram(packet, &self.host.keys.lookup(&mut self.reader), turn);
-                return received.unwrap_or_else(|refusal| self.drop_unreliable(refusal, from, turn));
+                    self.executor.receive_datagram(packet, &self.host.keys.lookup(&mut self.reader), round);
+                return received.unwrap_or_else(|refusal| self.drop_unreliable(refusal, from, round));
             }
         };
         explain_drop(from, to, stall);
     }
 
     /// Executes nothing more.
-    pub fn fail(&mut self, turn: &mut Turn<'_>) {
+    pub fn fail(&mut self, round: &mut Round<'_>) {
         (self.state, self.hindrance) = (IBV_QPS_ERR, Hindrance::Deaf);
-        turn.effects |= effect::FAILED;
+        round.effects |= effect::FAILED;
     }
 
-    /// Follows the closing of the inlet.
-    pub fn start_flushing(&mut self, turn: &mut Turn<'_>) {
+    /// Flushes the receives, now and from now on. The inlet must be closed, so that no peer writes to their buffers.
+    pub fn start_flushing(&mut self, round: &mut Round<'_>) {
         self.is_flushing = true;
-        self.executor.flush(turn);
+        self.executor.flush(round);
     }
 }
 
@@ -351,19 +351,19 @@ fn execute(
     inlet: &mut Inlet,
     (header, len): (Header, usize),
     keys: &Lookup<'_>,
-    turn: &mut Turn<'_>,
+    round: &mut Round<'_>,
 ) -> Result<bool, Refusal> {
     let (packet, next) = inlet.requests.open(header, len).map_err(corrupt)?;
-    let completion = executor.execute(&packet, keys, turn)?;
+    let completion = executor.execute(&packet, keys, round)?;
     inlet.requests.ack(next);
     if let Some(wc) = completion {
-        executor.complete(wc, header.flags, turn);
+        executor.complete(wc, header.flags, round);
     }
     Ok(true)
 }
 
-/// The same for any packet. False if it has a response that is not whole yet: of that, `responded` bytes are written,
-/// and this turn may write `budget` more.
+/// Executes and acknowledges the oldest packet, of any kind. False if it has a response that is not whole yet: of that, `responded` bytes are written,
+/// and this round may write `budget` more.
 #[inline(never)]
 fn execute_any(
     executor: &mut Executor,
@@ -371,14 +371,14 @@ fn execute_any(
     (header, len): (Header, usize),
     (responded, budget): (&mut u32, &mut isize),
     keys: &Lookup<'_>,
-    turn: &mut Turn<'_>,
+    round: &mut Round<'_>,
 ) -> Result<bool, Refusal> {
     if !matches!(header.opcode, opcode::READ | opcode::FETCH_ADD | opcode::COMPARE_SWAP | opcode::NOP) {
-        return execute(executor, inlet, (header, len), keys, turn);
+        return execute(executor, inlet, (header, len), keys, round);
     }
     let (packet, next) = inlet.requests.open(header, len).map_err(corrupt)?;
     let is_done = header.opcode == opcode::NOP
-        || respond(executor, &packet, (&mut inlet.responses, responded, budget), keys, turn)?;
+        || respond(executor, &packet, (&mut inlet.responses, responded, budget), keys, round)?;
     if is_done {
         inlet.requests.ack(next);
     }
@@ -391,7 +391,7 @@ fn respond(
     packet: &Packet<'_>,
     (responses, responded, budget): (&mut Writer, &mut u32, &mut isize),
     keys: &Lookup<'_>,
-    turn: &mut Turn<'_>,
+    round: &mut Round<'_>,
 ) -> Result<bool, Refusal> {
     let (header, total) = (Header { opcode: opcode::RESPONSE, ..Header::default() }, packet.extension.total);
     responses.burst = 0;
@@ -402,13 +402,13 @@ fn respond(
         if !responses.write(header, None, len as usize, |to| executor.respond(packet, offset, to, keys))? {
             return Ok(false);
         }
-        turn.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
+        round.effects |= effect::PEER_HAS_NEWS | effect::UNPOLLED;
         *budget -= len as isize;
         *responded = if offset + len == total { 0 } else { offset + len };
         if *responded == 0 {
             return Ok(true);
         } else if *budget <= 0 {
-            turn.effects |= effect::MORE;
+            round.effects |= effect::MORE;
             return Ok(false);
         }
     }

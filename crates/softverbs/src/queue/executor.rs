@@ -13,7 +13,7 @@ use super::attributes::{Service, Spec};
 use super::cq::{Completion, CompletionQueue};
 use super::packet::{DatagramExtension, Extension, Failure, Header, Packet, flag, opcode};
 use super::receive::{Receive, ReceiveQueue, Srq};
-use super::turn::{Turn, effect};
+use super::round::{Round, effect};
 use crate::device::mtu_bytes;
 use crate::ffi::zeroed;
 use crate::mem::guarded::Memory;
@@ -154,18 +154,18 @@ impl Executor {
         &mut self,
         packet: &Packet<'_>,
         keys: &Lookup<'_>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result<Option<ibv_wc>, Refusal> {
         let Extension { offset, total, .. } = packet.extension;
         let end = offset.checked_add(packet.payload.len() as u32).filter(|&end| end <= total);
         let is_last = end.ok_or_else(|| Failure::invalid("the request is malformed"))? == total;
         self.admit(&packet.extension)?;
         match packet.header.opcode {
-            opcode::SEND => self.receive(packet, is_last, keys, turn),
+            opcode::SEND => self.receive(packet, is_last, keys, round),
             opcode::PLACED if self.is_next_receive(packet.extension.addr) => {
-                self.receive(packet, true, keys, turn)
+                self.receive(packet, true, keys, round)
             }
-            opcode::WRITE | opcode::ATOMIC_WRITE => self.write(packet, is_last, keys, turn),
+            opcode::WRITE | opcode::ATOMIC_WRITE => self.write(packet, is_last, keys, round),
             _ => Err(Failure::invalid("the operation does not exist on a QP of this type").into()),
         }
     }
@@ -244,9 +244,9 @@ impl Executor {
     }
 
     #[inline(always)]
-    pub fn complete(&self, wc: ibv_wc, flags: u8, turn: &mut Turn<'_>) {
+    pub fn complete(&self, wc: ibv_wc, flags: u8, round: &mut Round<'_>) {
         if let Some(cq) = &self.cq {
-            turn.complete(cq, Completion::of_receive(wc), flags & flag::SOLICITED != 0);
+            round.complete(cq, Completion::of_receive(wc), flags & flag::SOLICITED != 0);
         }
     }
 
@@ -257,7 +257,7 @@ impl Executor {
         packet: &Packet<'_>,
         is_last: bool,
         keys: &Lookup<'_>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result<Option<ibv_wc>, Refusal> {
         let Packet { header, extension: Extension { offset, total, .. }, payload } = *packet;
         let (receive, filled) = match self.open_receive {
@@ -279,7 +279,7 @@ impl Executor {
             return Ok(Some(self.success(receive.into_wr_id(), header, IBV_WC_RECV, total)));
         }
         self.open_receive = Some((receive, offset + payload.len() as u32));
-        turn.effects |= effect::UNPOLLED;
+        round.effects |= effect::UNPOLLED;
         Ok(result.map(|()| None)?)
     }
 
@@ -287,7 +287,7 @@ impl Executor {
         &mut self,
         packet: &Packet<'_>,
         keys: &Lookup<'_>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result<(), Refusal> {
         let DatagramExtension { from, qkey, slid, service_level, has_grh, .. } =
             zerocopy::transmute!(packet.extension);
@@ -307,7 +307,7 @@ impl Executor {
         let mut wc = self.success(receive.wr_id, packet.header, IBV_WC_RECV, total);
         (wc.src_qp, wc.slid, wc.sl) = (from & QPN_MASK, slid, service_level as u8);
         wc.wc_flags |= if has_grh == 0 { 0 } else { ibv_wc_flags::IBV_WC_GRH.0 };
-        self.complete(wc, packet.header.flags, turn);
+        self.complete(wc, packet.header.flags, round);
         Ok(())
     }
 
@@ -341,7 +341,7 @@ impl Executor {
         packet: &Packet<'_>,
         is_last: bool,
         keys: &Lookup<'_>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result<Option<ibv_wc>, Refusal> {
         let Packet { header, extension, payload } = *packet;
         let memory = self.authorize(&extension, access::REMOTE_WRITE, keys)?;
@@ -355,7 +355,7 @@ impl Executor {
         }
         self.executed = self.executed.wrapping_add(is_last.into());
         if receive.is_none() {
-            turn.effects |= effect::UNPOLLED;
+            round.effects |= effect::UNPOLLED;
         }
         Ok(receive
             .map(|receive| self.success(receive.wr_id, header, IBV_WC_RECV_RDMA_WITH_IMM, extension.total)))
@@ -399,25 +399,25 @@ impl Executor {
         Ok(())
     }
 
-    fn fail_receive(&self, wr_id: u64, status: ibv_wc_status::Type, turn: &mut Turn<'_>) {
+    fn fail_receive(&self, wr_id: u64, status: ibv_wc_status::Type, round: &mut Round<'_>) {
         self.complete(
             ibv_wc { wr_id, status, opcode: IBV_WC_RECV, qp_num: self.spec.number, ..zeroed() },
             0,
-            turn,
+            round,
         );
     }
 
-    pub fn fail_open_receive(&mut self, status: ibv_wc_status::Type, turn: &mut Turn<'_>) {
+    pub fn fail_open_receive(&mut self, status: ibv_wc_status::Type, round: &mut Round<'_>) {
         if let Some((receive, _)) = self.open_receive.take() {
-            self.fail_receive(receive.wr_id, status, turn);
+            self.fail_receive(receive.wr_id, status, round);
         }
     }
 
     #[cold]
-    pub fn flush(&mut self, turn: &mut Turn<'_>) {
-        self.fail_open_receive(IBV_WC_WR_FLUSH_ERR, turn);
+    pub fn flush(&mut self, round: &mut Round<'_>) {
+        self.fail_open_receive(IBV_WC_WR_FLUSH_ERR, round);
         while let Some(receive) = self.rq.posted.pop() {
-            self.fail_receive(receive.wr_id, IBV_WC_WR_FLUSH_ERR, turn);
+            self.fail_receive(receive.wr_id, IBV_WC_WR_FLUSH_ERR, round);
         }
     }
 }

@@ -10,6 +10,6 @@ pub mod packet;
 pub mod receive;
 pub mod request;
 pub mod retry;
+pub mod round;
 pub mod send;
 pub mod transitions;
-pub mod turn;

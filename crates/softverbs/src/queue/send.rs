@@ -14,8 +14,8 @@ use super::cq::Completion;
 use super::fifo::Fifo;
 use super::packet::Failure;
 use super::request::{Buffers, Queued, Request, WR_ATOMIC_WRITE};
+use super::round::Round;
 use super::transitions::state_name;
-use super::turn::Turn;
 use crate::error::{Error, Result, ensure, error};
 use crate::ffi::zeroed;
 use crate::mem::keys::Lookup;
@@ -176,10 +176,10 @@ impl SendQueue {
         self.in_flight.is_empty()
     }
 
-    /// The same, after an ACK up to `position`.
+    /// Ends what an ACK up to `position` covers, and says whether that was every request that has left.
     #[inline(never)]
-    pub fn is_drained_by(&mut self, position: u64, turn: &mut Turn<'_>) -> bool {
-        self.retire(position, turn);
+    pub fn is_drained_by(&mut self, position: u64, round: &mut Round<'_>) -> bool {
+        self.retire(position, round);
         self.is_drained()
     }
 
@@ -218,12 +218,12 @@ impl SendQueue {
 
     /// Ends a request that needs no ACK, and has none before it.
     #[inline(always)]
-    pub fn note_executed(&mut self, request: &Request<'_>, turn: &mut Turn<'_>) {
-        self.end(self.summary(request, 0), IBV_WC_SUCCESS, turn);
+    pub fn note_executed(&mut self, request: &Request<'_>, round: &mut Round<'_>) {
+        self.end(self.summary(request, 0), IBV_WC_SUCCESS, round);
     }
 
     #[inline(always)]
-    fn end(&mut self, request: InFlight, status: ibv_wc_status::Type, turn: &mut Turn<'_>) {
+    fn end(&mut self, request: InFlight, status: ibv_wc_status::Type, round: &mut Round<'_>) {
         self.ended = self.ended.wrapping_add(1);
         if let (true, Some(cq)) = (request.signalled || status != IBV_WC_SUCCESS, &self.spec.send_cq) {
             self.reported = self.ended;
@@ -239,12 +239,12 @@ impl SendQueue {
                 ..zeroed()
             };
             // SAFETY: `drop` purges the CQ before `freed` goes.
-            turn.complete(cq, unsafe { Completion::of_send(wc, &self.freed.0, self.ended) }, false);
+            round.complete(cq, unsafe { Completion::of_send(wc, &self.freed.0, self.ended) }, false);
         }
     }
 
     /// Ends the oldest request, whether or not it has left, and gives its `wr_id`.
-    pub fn end_oldest(&mut self, status: ibv_wc_status::Type, turn: &mut Turn<'_>) -> Option<u64> {
+    pub fn end_oldest(&mut self, status: ibv_wc_status::Type, round: &mut Round<'_>) -> Option<u64> {
         let request = match self.in_flight.pop() {
             Some(sent) => {
                 self.signalled -= u32::from(sent.signalled);
@@ -255,18 +255,18 @@ impl SendQueue {
             }
             None => self.queued.pop_front().map(|queued| self.summary(&queued.request(), 0))?,
         };
-        self.end(request, status, turn);
+        self.end(request, status, round);
         Some(request.wr_id)
     }
 
     /// Ends the requests that an ACK up to `position` covers.
     #[inline(always)]
-    pub fn retire(&mut self, position: u64, turn: &mut Turn<'_>) {
+    pub fn retire(&mut self, position: u64, round: &mut Round<'_>) {
         let position = position.min(NEEDS_RESPONSE - 1);
         while let Some(&sent) = self.in_flight.front().filter(|sent| sent.end <= position) {
             self.in_flight.pop();
             self.signalled -= u32::from(sent.signalled);
-            self.end(sent, IBV_WC_SUCCESS, turn);
+            self.end(sent, IBV_WC_SUCCESS, round);
         }
     }
 
@@ -275,13 +275,13 @@ impl SendQueue {
         &mut self,
         bytes: Span<'_>,
         keys: &Lookup<'_>,
-        turn: &mut Turn<'_>,
+        round: &mut Round<'_>,
     ) -> Result<(), Box<Failure>> {
         let unfit = || Failure::new(IBV_WC_BAD_RESP_ERR, "the peer's response does not fit the request");
         if self.landings.is_empty() {
             return Err(unfit());
         }
-        self.retire(u64::MAX, turn);
+        self.retire(u64::MAX, round);
         let left = (self.in_flight.front().ok_or_else(unfit)?.len - self.landed)
             .checked_sub(bytes.len() as u32)
             .ok_or_else(unfit)?;
@@ -289,13 +289,13 @@ impl SendQueue {
             .map_err(Failure::of_local_key)?;
         self.landed += bytes.len() as u32;
         if left == 0 {
-            self.end_oldest(IBV_WC_SUCCESS, turn);
+            self.end_oldest(IBV_WC_SUCCESS, round);
         }
         Ok(())
     }
 
-    pub fn flush(&mut self, turn: &mut Turn<'_>) {
-        while self.end_oldest(IBV_WC_WR_FLUSH_ERR, turn).is_some() {}
+    pub fn flush(&mut self, round: &mut Round<'_>) {
+        while self.end_oldest(IBV_WC_WR_FLUSH_ERR, round).is_some() {}
     }
 }
 

@@ -76,7 +76,7 @@ fn run(process: &Process) {
         while let Some(timer) = timers.take_due(now) {
             fire(process, timer);
         }
-        let pause = pace.turn(!events.is_empty());
+        let pause = pace.work(!events.is_empty());
         timeout = pause
             .into_iter()
             .chain(timers.next_due().map(|due| due.saturating_duration_since(Instant::now())))

@@ -97,7 +97,8 @@ impl State {
         unsafe { Span::new(self.nak_text.get().cast(), NAK_TEXT) }
     }
 
-    /// Follows the ACK of all before `position`. False if the requester has been told this already.
+    /// Says why the request at `position`, the oldest without an ACK, is not executed.
+    /// False if the requester has been told this already.
     pub fn give_verdict(&self, position: u64, verdict: &Verdict) -> bool {
         let code = match verdict {
             Verdict::Stall(Stall::Rnr(timer)) => RNR | u64::from(*timer),

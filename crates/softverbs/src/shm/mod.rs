@@ -12,7 +12,7 @@ pub mod inlet;
 pub mod link;
 pub mod loans;
 pub mod node;
+pub mod outlet;
 pub mod ring;
-pub mod sender;
 pub mod socket;
 pub mod visitor;

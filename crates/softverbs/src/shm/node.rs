@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::mem::heap::Heap;
 use crate::mem::keys::Grant;
 use crate::mem::mapping::Mapped;
-use crate::queue::turn::PIECE;
+use crate::queue::round::PIECE;
 use crate::report::{explain, warning};
 use crate::sync::{Mutex, accept_fences, fence_everyone, wait_until};
 use crate::timers::Timers;

@@ -163,7 +163,7 @@ pub struct Writer {
     /// The positions up to which the ring is known to be no more than half full.
     easy_cells: u64,
     easy_bytes: u64,
-    /// The packets written since the program last polled. Cells are fetched ahead from the second on: in an
+    /// The packets written since one last came from the peer. Cells are fetched ahead from the second on: in an
     /// exchange that would take from the reader the cell that it looks at next.
     pub burst: u32,
 }

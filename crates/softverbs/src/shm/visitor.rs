@@ -31,7 +31,7 @@ pub struct Visitor {
     /// The index of the peer's queue pair.
     through: u32,
     known: Option<Known>,
-    /// In the upper half, as `Guest::visit` has it.
+    /// The number of visits, shifted left by 32 to leave room for the key.
     visits: u64,
 }
 

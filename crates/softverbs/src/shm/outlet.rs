@@ -18,7 +18,7 @@ use crate::queue::executor::{apply_atomic, order_read};
 use crate::queue::packet::{Extension, Failure, Header, flag, opcode};
 use crate::queue::request::Request;
 use crate::queue::retry::Stall;
-use crate::queue::turn::PIECE;
+use crate::queue::round::PIECE;
 
 /// How far a request has come.
 #[repr(u8)]
@@ -50,7 +50,7 @@ pub struct Credentials {
     pub is_neighbour: bool,
 }
 
-pub struct Sender {
+pub struct Outlet {
     pub requests: Writer,
     pub responses: Reader,
     channel: Channel,
@@ -75,7 +75,7 @@ pub struct Sender {
     polls_in_vain: u32,
 }
 
-impl Sender {
+impl Outlet {
     /// Takes the responder's channel, after the checks that a NIC makes of each packet. None if its process has
     /// not greeted yet.
     #[cold]
@@ -425,7 +425,7 @@ impl Sender {
     }
 }
 
-impl Drop for Sender {
+impl Drop for Outlet {
     /// The responder executes what it can of the packets that are left, and drops the rest.
     fn drop(&mut self) {
         if self.channel.leave() {

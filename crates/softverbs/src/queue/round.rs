@@ -1,4 +1,4 @@
-//! One spell of work on half a queue pair, under that half's lock.
+//! What one call gathers while it works on queue pairs' halves: completions for a poll, and work left over.
 
 use std::mem::MaybeUninit;
 
@@ -6,10 +6,10 @@ use rdma_sys::ibv_wc;
 
 use super::cq::{Completion, CompletionQueue};
 
-/// The most bytes that one turn copies, so that no lock is held for long.
+/// The most bytes that are copied under one taking of a half's lock.
 pub const PIECE: usize = 256 << 10;
 
-/// What a turn leaves to be done, mostly once the lock is released.
+/// What the work on a half leaves to be done, mostly once the lock is released.
 pub mod effect {
     /// The half has failed, and the rest of the queue pair must follow.
     pub const FAILED: u8 = 1;
@@ -25,7 +25,7 @@ pub mod effect {
     pub const LOCAL_DATAGRAM: u8 = 32;
 }
 
-pub struct Turn<'a> {
+pub struct Round<'a> {
     /// The CQ that is being polled, and the program's array. Completions for it skip its entries.
     polled: Option<&'a CompletionQueue>,
     out: &'a mut [MaybeUninit<ibv_wc>],
@@ -33,7 +33,7 @@ pub struct Turn<'a> {
     pub effects: u8,
 }
 
-impl<'a> Turn<'a> {
+impl<'a> Round<'a> {
     #[inline(always)]
     pub fn new() -> Self {
         Self { polled: None, out: &mut [], taken: 0, effects: 0 }
