@@ -1,4 +1,4 @@
-//! The device's behaviour between real processes, by the cases of `transport.c` and `manager.c`.
+//! The device's behaviour between real processes, by the cases of `transport.c`, `datagrams.c` and `manager.c`.
 
 use crate::harness::{Sandbox, assert_has};
 
@@ -22,6 +22,7 @@ cases!("transport", ["heap", "mapped"], one_sided, passive_target, revoked_key, 
 cases!("transport", ["heap"], dead_peer, forked_heir, overrun, idle, read_only_memory);
 cases!("manager", [""], rejections, death_disconnects, port_is_exclusive, connections_cost_no_descriptor);
 cases!("manager", [""], late_listener);
+cases!("datagrams", ["heap"], queued_datagram_to_self, stopped_receiver_blocks_no_other);
 
 #[test]
 fn faults_and_limits_end_requests_repeatably() {

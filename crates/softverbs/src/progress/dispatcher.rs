@@ -179,7 +179,7 @@ impl Dispatcher {
         let has_more = self.host.inboxes.read(round.is_poll(), |packet| {
             let DatagramExtension { to, from, .. } = zerocopy::transmute!(packet.extension);
             last = last.take().filter(|qp| qp.spec.index() == index_of(to)).or_else(|| self.qp(index_of(to)));
-            match &last {
+            match last.as_ref().filter(|qp| !qp.is_destroyed()) {
                 Some(qp) => served.cq = qp.receive_datagram(packet, round),
                 None => explain_drop(from, to, Stall::NO_QP),
             }

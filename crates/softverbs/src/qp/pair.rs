@@ -318,6 +318,10 @@ impl Qp {
         }
     }
 
+    pub fn is_destroyed(&self) -> bool {
+        self.is_destroyed.load(Relaxed)
+    }
+
     pub fn attributes(&self) -> ibv_qp_attr {
         self.catch_up();
         let mut life = self.life.lock();

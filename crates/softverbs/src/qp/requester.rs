@@ -23,7 +23,7 @@ use crate::queue::round::{PIECE, Round, effect};
 use crate::queue::send::SendQueue;
 use crate::report::explain;
 use crate::shm::channel::Verdict;
-use crate::shm::datagram::Outboxes;
+use crate::shm::datagram::{Outboxes, PATIENCE};
 use crate::shm::directory::{Attention, Source};
 use crate::shm::link::Lease;
 use crate::shm::outlet::{Credentials, Outcome, Outlet, Progress};
@@ -293,10 +293,19 @@ impl Requester {
         if node_of(ud.remote_qpn) == node_of(spec.number) {
             round.effects |= effect::LOCAL_DATAGRAM;
         }
-        outboxes.send(Header { opcode: opcode::DATAGRAM, ..header }, extension, grh.len() + len, |to| {
-            to.part(0, grh.len()).copy_from(Span::of(grh));
-            request.gather(&keys, spec.pd, 0, to.part(grh.len(), len))
-        })
+        let progress = outboxes.send(
+            Header { opcode: opcode::DATAGRAM, ..header },
+            extension,
+            grh.len() + len,
+            |to| {
+                to.part(0, grh.len()).copy_from(Span::of(grh));
+                request.gather(&keys, spec.pd, 0, to.part(grh.len(), len))
+            },
+        )?;
+        if matches!(progress, Progress::Blocked) {
+            self.host.timers.set(Timer::Retry(spec.index()), Instant::now() + PATIENCE);
+        }
+        Ok(progress)
     }
 
     /// Does what a poll of the send CQ can. False if nothing had happened.
@@ -330,6 +339,10 @@ impl Requester {
         });
         if let Err(failure) = waited {
             self.fail(&failure, round);
+        }
+        if round.effects & effect::LOCAL_DATAGRAM != 0 {
+            // No call to post is there to deliver it.
+            self.host.node.fabric.loopback.ring(Source::DATAGRAMS, Attention::Polling);
         }
         if self.draining.is_some()
             && !self.is_midway()

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -19,11 +20,15 @@ use crate::queue::packet::{DatagramExtension, Failure, Header, Packet, flag};
 use crate::queue::retry::Stall;
 use crate::sync::Mutex;
 
+/// How long a receiver that takes nothing holds up the queue pair's other datagrams. Then its own are dropped.
+pub const PATIENCE: Duration = Duration::from_secs(1);
+
 struct Outbox {
     own: Arc<OwnChannel>,
     packets: Writer,
     /// The receiver's, once it has greeted and been told of the outbox.
     doorbell: Option<Doorbell>,
+    blocked_since: Option<Instant>,
 }
 
 /// The outboxes of one queue pair, by node number.
@@ -53,32 +58,26 @@ impl Outboxes {
             };
             self.by_node.insert(to, outbox);
         }
-        let Outbox { own, packets, doorbell } = self.by_node.get_mut(&to).expect("it was just opened");
-        if doorbell.is_none() {
-            *doorbell = Doorbell::new(&own.link, Source::DATAGRAMS);
-            match doorbell {
-                None => return Ok(Progress::Blocked),
-                Some(_) if own.link.is_loopback() => self.inboxes.add(&own.link, own.channel.entry),
-                Some(_) => own.link.send(kind::OUTBOX, &own.channel.entry.to_ne_bytes()),
-            }
+        let outbox = self.by_node.get_mut(&to).expect("it was just opened");
+        if outbox.is_announced(&self.inboxes) && outbox.write(header, extension, len, fill)? {
+            outbox.blocked_since = None;
+            Ok(Progress::Executed)
+        } else if outbox.blocked_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            Ok(Progress::Blocked)
+        } else {
+            Ok(Progress::Stalled(Stall::Unanswered("the peer's process has stopped taking datagrams")))
         }
-        if !packets
-            .write(header, Some(zerocopy::transmute!(extension)), len, fill)
-            .map_err(Failure::of_local_key)?
-        {
-            return Ok(Progress::Blocked);
-        }
-        doorbell
-            .iter()
-            .filter(|_| !own.link.is_loopback())
-            .for_each(|doorbell| doorbell.alert(Attention::Polling));
-        Ok(Progress::Executed)
     }
 
     fn open(&self, to: u32, index: u32) -> Option<Outbox> {
         let own = self.node.open_channel(index, self.node.fabric.link_to_node(to, index).ok()??).ok()?;
         own.channel.terms.requester.store(index, Relaxed);
-        Some(Outbox { packets: Writer::new(own.channel.requests()), own, doorbell: None })
+        Some(Outbox {
+            packets: Writer::new(own.channel.requests()),
+            own,
+            doorbell: None,
+            blocked_since: None,
+        })
     }
 
     /// Closes the outboxes of the processes that are gone.
@@ -90,6 +89,35 @@ impl Outboxes {
 }
 
 impl Outbox {
+    /// Tells the receiver of the outbox, once it has greeted.
+    fn is_announced(&mut self, inboxes: &Inboxes) -> bool {
+        let OwnChannel { link, channel, .. } = &*self.own;
+        if self.doorbell.is_none() {
+            self.doorbell = Doorbell::new(link, Source::DATAGRAMS);
+            match self.doorbell {
+                None => return false,
+                Some(_) if link.is_loopback() => inboxes.add(link, channel.entry),
+                Some(_) => link.send(kind::OUTBOX, &channel.entry.to_ne_bytes()),
+            }
+        }
+        true
+    }
+
+    /// False if there is no room.
+    fn write(
+        &mut self,
+        header: Header,
+        extension: DatagramExtension,
+        len: usize,
+        fill: impl FnOnce(Span<'_>) -> Result<(), Denied>,
+    ) -> Result<bool, Box<Failure>> {
+        let written = self.packets.write(header, Some(zerocopy::transmute!(extension)), len, fill);
+        if let Some(doorbell) = self.doorbell.as_ref().filter(|_| !self.own.link.is_loopback()) {
+            doorbell.alert(Attention::Polling);
+        }
+        written.map_err(Failure::of_local_key)
+    }
+
     /// The receiver still reads what is in it.
     fn close(self, node: &Node) {
         self.own.channel.terms.is_open.store(0, SeqCst);
