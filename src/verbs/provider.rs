@@ -140,7 +140,7 @@ impl Provider {
     pub fn limit_of_reach(&self) -> Option<&'static str> {
         (self == Self::embedded()).then_some(
             "the embedded device reaches only this machine's processes with the same user, network namespace \
-             and RDMAKIT_SOFT_FABRIC",
+             and RDMAKIT_SOFT_FABRIC, and the same version of the device",
         )
     }
 

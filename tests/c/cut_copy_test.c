@@ -6,7 +6,9 @@
 #include "serving.h"
 #include "sharing.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -197,6 +199,81 @@ static void owner(side *self) {
     free(wanted);
 }
 
+// ---- A bystander: stopped in the same region, on a connection that stays open ----
+
+enum { PART = 64 * KIB };
+
+static atomic_int writers_trapped;
+static atomic_bool was_continued;
+
+static void stop_when_both_are_in(int number, siginfo_t *fault, void *unused) {
+    (void)number, (void)unused;
+    if (++writers_trapped == 2)
+        was_continued = raise(SIGSTOP) == 0;
+    while (!was_continued)
+        sched_yield();
+    mprotect((void *)((uintptr_t)fault->si_addr & -(uintptr_t)getpagesize()), 1, PROT_READ | PROT_WRITE);
+}
+
+typedef struct writer {
+    rdk_conn *conn;
+    rdk_remote name;
+    size_t offset;
+    int code;
+} writer;
+
+static void *write_part(void *argument) {
+    writer *it = argument;
+    rdk_region *own = new_region(rdk_conn_domain(it->conn), NULL, PART, 0);
+    it->code =
+        rdk_write(it->conn, memset(rdk_region_data(own), SENT, PART), PART, &it->name, it->offset, PATIENCE);
+    rdk_region_close(own);
+    return NULL;
+}
+
+static void two_writers(side *self) {
+    writer cut = {.conn = join(self)}, bystander = {.conn = join(self), .offset = LEN / 2};
+    cut.name = bystander.name = hear_region(self);
+    file_place spot;
+    hear(self, &spot, sizeof spot);
+    CHECK_OK(rdk_write(cut.conn, "", 1, &cut.name, 0, PATIENCE));
+    char *bytes = page_at(spot);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = stop_when_both_are_in, .sa_flags = SA_SIGINFO},
+              NULL);
+    CHECK_EQ(mprotect(bytes, 1, PROT_NONE) | mprotect(bytes + LEN / 2, 1, PROT_NONE), 0);
+    tell(self, &(pid_t){getpid()}, sizeof(pid_t));
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, write_part, &bystander), 0);
+    write_part(&cut);
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CHECK(cut.code < 0);
+    CHECK_OK(bystander.code);
+    meet(self);
+    rdk_close(cut.conn);
+    rdk_close(bystander.conn);
+}
+
+static void owner_of_two(side *self) {
+    CHECK_OK(rdk_domain_open(self->host, NULL, &self->options.domain));
+    rdk_conn *cut = join(self), *bystander = join(self);
+    rdk_region *region = new_region(self->options.domain, NULL, LEN, RDK_REMOTE_WRITE);
+    const char *bytes = rdk_region_data(region);
+    file_place spot = place_of(bytes);
+    tell_region(self, region);
+    tell(self, &spot, sizeof spot);
+    pid_t pid;
+    hear(self, &pid, sizeof pid);
+    EVENTUALLY(is_stopped_or_gone(pid));
+    rdk_shutdown(cut);
+    rdk_close(cut);
+    CHECK_EQ(kill(pid, SIGCONT), 0);
+    meet(self);
+    CHECK(!memchr(bytes + LEN / 2, 0, PART));
+    rdk_close(bystander);
+    rdk_region_close(region);
+    rdk_domain_close(self->options.domain);
+}
+
 void test(void) {
     static const scene scenes[] = {
         {"a write to a region", RDK_OP_WRITE, REGION},
@@ -214,4 +291,5 @@ void test(void) {
             printf("%s, whose peer %s\n", playing->name, fates[fate]);
             run_pair(BY_CM | FRAMED, owner, peer);
         }
+    run_pair(BY_CM | FRAMED, owner_of_two, two_writers);
 }

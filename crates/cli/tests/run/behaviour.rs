@@ -18,6 +18,7 @@ macro_rules! cases {
 
 cases!("transport", ["heap", "mapped", "srq"], stream, short_receive, rnr_exhausted, late_responder);
 cases!("transport", ["heap", "mapped", "srq"], requester_restarts);
+cases!("transport", ["heap"], unreliable_requester_restarts, requester_restarts_in_a_read);
 cases!("transport", ["heap", "mapped"], one_sided, passive_target, revoked_key, out_of_bounds);
 cases!("transport", ["heap"], dead_peer, forked_heir, overrun, idle, read_only_memory);
 cases!("manager", [""], rejections, death_disconnects, port_is_exclusive, connections_cost_no_descriptor);

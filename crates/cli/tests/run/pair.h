@@ -24,6 +24,7 @@ struct address {
 
 /* What a case may change before it calls `meet`. */
 static bool mapped, on_srq;
+static enum ibv_qp_type service = IBV_QPT_RC;
 static uint8_t rnr_retry = 7;
 static uint32_t first_psn = 0xfffffe;
 
@@ -74,11 +75,8 @@ static inline void init_qp(void) {
 }
 
 static inline void create_qp(void) {
-    struct ibv_qp_init_attr init = {.send_cq = cq,
-                                    .recv_cq = cq,
-                                    .srq = srq,
-                                    .cap = {DEPTH, DEPTH, 2, 1, 1 << 20},
-                                    .qp_type = IBV_QPT_RC};
+    struct ibv_qp_init_attr init = {
+        .send_cq = cq, .recv_cq = cq, .srq = srq, .cap = {DEPTH, DEPTH, 2, 1, 1 << 20}, .qp_type = service};
     assert((qp = ibv_create_qp(pd, &init)));
     init_qp();
     exchange(&(struct address){qp->qp_num, mr->rkey, (uintptr_t)memory}, &peer, sizeof peer);
@@ -99,13 +97,15 @@ static inline void connect_qp(void) {
         .timeout = 14,
         .retry_cnt = 7,
     };
+    int if_reliable = service == IBV_QPT_RC ? ~0 : 0;
     assert(!ibv_modify_qp(qp, &attr,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER));
+                              (if_reliable & (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER))));
     attr.qp_state = IBV_QPS_RTS;
     assert(!ibv_modify_qp(qp, &attr,
-                          IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                              IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC));
+                          IBV_QP_STATE | IBV_QP_SQ_PSN |
+                              (if_reliable & (IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                                              IBV_QP_MAX_QP_RD_ATOMIC))));
 }
 
 /* Returns in both processes, connected. The parent has used the device before it forks. */

@@ -222,25 +222,51 @@ static void read_only_memory(void) {
     assert(ibv_reg_mr(pd, page, 4096, IBV_ACCESS_REMOTE_READ));
 }
 
+static void restart(void) {
+    assert(!ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
+    init_qp();
+    connect_qp();
+}
+
 /* A requester that is reset carries on, at the next PSN, with a responder that knows nothing of that. */
 static void requester_restarts(void) {
     meet();
     for (int round = 0; round < 3; round++) {
         memory[0] = child ? 1 + round : 0;
+        if (!child)
+            post_receive(0, 4096);
+        barrier();
         if (child)
             post(IBV_WR_SEND, SIGNALED, 0, 0, 4096);
-        else
-            post_receive(0, 4096);
         expect(IBV_WC_SUCCESS);
         assert(memory[0] == 1 + round);
         if (child) {
-            assert(!ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE));
-            init_qp();
             first_psn = (first_psn + 1) & 0xffffff;
-            connect_qp();
+            restart();
         }
     }
     barrier();
+}
+
+/* The responder is left with more of a read's response than its ring holds. The read was never executed. */
+static void requester_restarts_in_a_read(void) {
+    meet();
+    if (child) {
+        kill(child, SIGSTOP);
+        assert(waitpid(child, NULL, WUNTRACED) == child);
+        post(IBV_WR_RDMA_READ, SIGNALED, 0, 0, MEMORY);
+        restart();
+        kill(child, SIGCONT);
+        post(IBV_WR_SEND, SIGNALED, 0, 0, 8);
+    } else {
+        post_receive(0, 8);
+    }
+    expect(IBV_WC_SUCCESS);
+}
+
+static void unreliable_requester_restarts(void) {
+    service = IBV_QPT_UC;
+    requester_restarts();
 }
 
 /* Prints how five writes end, for the tests of injected faults. */
@@ -258,11 +284,23 @@ static void five_writes(void) {
 
 int main(int argc, char **argv) {
     const struct test_case cases[] = {
-        CASE(stream),           CASE(one_sided),      CASE(passive_target),
-        CASE(revoked_key),      CASE(out_of_bounds),  CASE(short_receive),
-        CASE(rnr_exhausted),    CASE(late_responder), CASE(dead_peer),
-        CASE(forked_heir),      CASE(overrun),        CASE(idle),
-        CASE(read_only_memory), CASE(five_writes),    CASE(requester_restarts),
+        CASE(stream),
+        CASE(one_sided),
+        CASE(passive_target),
+        CASE(revoked_key),
+        CASE(out_of_bounds),
+        CASE(short_receive),
+        CASE(rnr_exhausted),
+        CASE(late_responder),
+        CASE(dead_peer),
+        CASE(forked_heir),
+        CASE(overrun),
+        CASE(idle),
+        CASE(read_only_memory),
+        CASE(five_writes),
+        CASE(requester_restarts),
+        CASE(requester_restarts_in_a_read),
+        CASE(unreliable_requester_restarts),
     };
     return run_case(cases, argc, argv);
 }

@@ -58,7 +58,9 @@ fn with_qp(handle: *mut ibv_qp, call: impl FnOnce(&Qp) -> Result) -> Result {
 }
 
 pub fn modify_qp(handle: *mut ibv_qp, attr: &ibv_qp_attr, given: c_int) -> Result {
-    with_qp(handle, |qp| qp::modify_qp(&current()?.dispatcher, qp, attr, given as u32))
+    with_qp(handle, |qp| {
+        qp::modify_qp(&current()?.dispatcher, qp, attr, given as u32).inspect(|()| qp.await_peer())
+    })
 }
 
 pub fn query_qp(

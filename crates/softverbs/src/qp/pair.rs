@@ -194,8 +194,7 @@ impl Qp {
         } else {
             let locked = if waits { self.responder.0.lock() } else { self.responder.0.try_lock()? };
             self.receive_locked(locked, &mut round, |responder, round| {
-                let had_work = responder.serve(round);
-                responder.renew_if_wanted();
+                let had_work = responder.serve_and_renew(round);
                 if responder.inlet.is_none() {
                     self.host.node.free_channels(self.spec.index());
                 }
@@ -316,6 +315,15 @@ impl Qp {
             self.catch_up();
             self.reset(&mut self.life.lock(), entry::NO_QP);
         }
+    }
+
+    /// Waits for the peer's process to answer. Until it has, requests could not leave, and would die with this one.
+    pub fn await_peer(&self) {
+        let link = match &self.sending.0.lock().requester.route {
+            Route::Shm { link, .. } => Arc::clone(link),
+            _ => return,
+        };
+        link.await_greeting();
     }
 
     pub fn is_destroyed(&self) -> bool {

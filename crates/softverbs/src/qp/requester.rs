@@ -493,7 +493,7 @@ impl Requester {
         // On iWARP a send or a write completes once TCP has taken it. Only a read needs the peer.
         let is_dead_path =
             matches!(stall, Stall::Silence | Stall::GONE) || matches!(self.route, Route::Lost(_));
-        !self.sq.spec.service.is_reliable()
+        !self.sq.spec.service.is_reliable() && stall != Stall::RENEWING
             || self.sq.spec.device.is_iwarp() && is_dead_path && !request.fetches() && self.sq.is_drained()
     }
 
@@ -528,7 +528,8 @@ impl Requester {
     /// Waits for as long as a NIC would retry.
     #[cold]
     fn wait_out(&mut self, stall: Stall, was_waiting: bool) -> Result<(), Box<Failure>> {
-        let (spec, can_pass) = (&self.sq.spec, matches!(stall, Stall::Rnr(_) | Stall::NOT_READY));
+        let (spec, can_pass) =
+            (&self.sq.spec, matches!(stall, Stall::Rnr(_) | Stall::NOT_READY | Stall::RENEWING));
         if !was_waiting && !can_pass && self.retries.patience(stall).is_none() {
             explain!("QP {:#x} will retry for ever, as its timeout is 0: {}", spec.number, stall.why());
         }

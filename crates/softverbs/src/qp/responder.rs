@@ -100,17 +100,23 @@ impl Responder {
         (self.inlet, self.hindrance, self.responded) = (Some(inlet), Hindrance::Unheard, 0);
     }
 
-    /// Gives a requester that was reset a new channel, if it has asked for one.
-    #[cold]
-    pub fn renew_if_wanted(&mut self) {
-        let node = &self.host.node;
-        let is_spent = |inlet: &mut Inlet| self.hindrance == Hindrance::Deaf || !inlet.requests.has_packet();
-        let Some(old) = self
+    /// [`Self::serve`], and then a new channel for a requester that has left this one and asks for another. What is
+    /// still in the ring by then waits for a receive or for room that it would never get.
+    pub fn serve_and_renew(&mut self, round: &mut Round<'_>) -> bool {
+        let is_wanted = self.inlet.as_ref().is_some_and(|inlet| inlet.is_to_be_replaced(&self.host.node));
+        let had_work = self.serve(round);
+        if let Some(old) = self
             .inlet
-            .take_if(|inlet| self.state != IBV_QPS_ERR && inlet.is_to_be_replaced(node) && is_spent(inlet))
-        else {
-            return;
-        };
+            .take_if(|_| is_wanted && self.state != IBV_QPS_ERR && round.effects & effect::MORE == 0)
+        {
+            self.renew(old);
+        }
+        had_work
+    }
+
+    #[cold]
+    fn renew(&mut self, old: Inlet) {
+        let node = &self.host.node;
         let expected = Expected { psn: self.first_psn.wrapping_add(self.executor.executed), ..old.expected };
         let link = old.link().clone();
         // The requester has left, so this waits for nothing.

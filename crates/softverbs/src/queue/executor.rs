@@ -43,12 +43,6 @@ pub fn apply_atomic(word: &AtomicU64, swaps: bool, [operand, swap]: [u64; 2]) ->
     }
 }
 
-/// Comes before the copy of an RDMA read, which on a NIC passes no earlier read or write.
-#[inline(always)]
-pub fn order_read() {
-    fence(SeqCst);
-}
-
 pub struct Executor {
     pub spec: Spec,
     pub rq: ReceiveQueue,
@@ -384,7 +378,8 @@ impl Executor {
         }
         if header.opcode == opcode::READ {
             let memory = self.authorize(extension, access::REMOTE_READ, keys)?;
-            order_read();
+            // On a NIC a read passes no earlier read or write.
+            fence(SeqCst);
             memory.part(offset as usize, to.len()).copy_to(to).map_err(Failure::of_remote_key)?;
         } else {
             let word = Self::word(self.authorize(extension, access::REMOTE_ATOMIC, keys)?, extension.addr)?;

@@ -30,6 +30,8 @@ impl Stall {
     pub const GONE: Self = Self::Unanswered("the peer's process is gone");
     pub const OTHER_PEER: Self =
         Self::Unanswered("the peer's QP is connected to another QP: check its dest_qp_num and address");
+    pub const RENEWING: Self =
+        Self::Unanswered("the peer is still taking what this QP sent before it was reset");
     pub const PSN: Self = Self::Unanswered("sq_psn differs from the peer's rq_psn");
     pub const PARTITION: Self = Self::Unanswered("both QPs use a limited member's P_Key");
 

@@ -31,8 +31,8 @@ pub struct Terms {
     pub is_open: AtomicU32,
     /// The rights with which the requester may reach lent memory by itself.
     pub rights: AtomicU32,
-    /// The owner has given up waiting for the requester to leave its memory.
-    pub evicted: AtomicU32,
+    /// The visit, as [`Guest::visit`] has it, whose end the owner has given up waiting for.
+    pub evicted: AtomicU64,
     pub pd: AtomicU32,
     /// The addresses of the two queue pairs.
     pub responder: AtomicU32,

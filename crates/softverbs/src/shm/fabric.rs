@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -315,6 +315,11 @@ impl Fabric {
 }
 
 fn warn_of(refusal: End) {
+    // A process of version 1 takes the refusal for no answer, and calls again and again.
+    static HAS_MET_OTHER_VERSION: AtomicBool = AtomicBool::new(false);
+    if refusal == End::OtherVersion && HAS_MET_OTHER_VERSION.swap(true, Relaxed) {
+        return;
+    }
     warning(match refusal {
         End::OtherVersion => format_args!("a process was refused: its embedded device is of another version"),
         _ => format_args!(

@@ -15,11 +15,13 @@ use super::directory::{Attention, Directory, Source};
 use super::socket;
 use crate::cancel::Fd;
 use crate::mem::mapping::Mapped;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, wait_until};
 use crate::timers::{Timer, Timers};
 
 /// How long a link that nothing uses is kept, in case the same two processes connect again.
 pub const LINGER: Duration = Duration::from_secs(1);
+/// How long a process that is not stopped may take to greet.
+const GREETING_TIME: Duration = Duration::from_secs(1);
 /// A peer that lets this many messages pile up is cut off.
 const MAX_BACKLOG: usize = 1 << 17;
 
@@ -68,6 +70,7 @@ pub struct Link {
     /// If this end made the call: the node number that it called, or 0 for any other name.
     pub dialled: Option<u32>,
     pub peer: OnceLock<Peer>,
+    made: Instant,
     end: OnceLock<End>,
     has_backlog: AtomicBool,
     /// Messages that found the socket full.
@@ -90,6 +93,7 @@ impl Link {
             pid,
             dialled,
             peer: OnceLock::new(),
+            made: Instant::now(),
             end: OnceLock::new(),
             has_backlog: false.into(),
             backlog: Mutex::default(),
@@ -124,6 +128,13 @@ impl Link {
             let _ = epoll::delete(&self.epoll, socket);
             let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
         }
+    }
+
+    /// Waits until the peer has greeted, unless it seems to be stopped.
+    pub fn await_greeting(&self) {
+        wait_until(|| {
+            self.peer.get().is_some() || self.end().is_some() || self.made.elapsed() > GREETING_TIME
+        });
     }
 
     /// Whether the peer is gone, though the progress thread may not have seen that yet.

@@ -13,7 +13,7 @@ use super::fabric::Fabric;
 use super::link::Lease;
 use super::loans::{Lender, MANY};
 use crate::error::Result;
-use crate::mem::heap::Heap;
+use crate::mem::heap::{Heap, Straggler};
 use crate::mem::keys::Grant;
 use crate::mem::mapping::Mapped;
 use crate::queue::round::PIECE;
@@ -45,13 +45,23 @@ impl OwnChannel {
         self.is_done.load(SeqCst) && (self.channel.has_guest_left() || self.link.end().is_some())
     }
 
+    fn straggler(&self) -> Straggler {
+        self.guest.as_ref().map(Arc::downgrade).unwrap_or_default()
+    }
+
+    /// Where a visit copies, unless it is over.
+    fn place_of(&self, visit: u64) -> Option<u64> {
+        let place = self.channel.guest.visit_place.load(Acquire);
+        (visit != 0 && self.channel.guest.visit.load(Acquire) == visit).then_some(place)
+    }
+
     /// Waits for the copy that the guest is in. False if it is stuck there.
     fn wait_for_visit(&self, visit: u64) -> bool {
         let (start, has_moved) = (Instant::now(), || self.channel.guest.visit.load(Acquire) != visit);
         // A thread of this process uses the owner's own mapping, so it can only be waited for.
         let is_stuck = || {
             !self.link.is_loopback()
-                && (start.elapsed() > PATIENCE || self.channel.terms.evicted.load(Relaxed) != 0)
+                && (start.elapsed() > PATIENCE || self.channel.terms.evicted.load(Relaxed) == visit)
         };
         wait_until(|| has_moved() || is_stuck() || self.link.has_hung_up());
         has_moved() || self.link.has_hung_up()
@@ -182,7 +192,7 @@ impl Node {
         for own in channels {
             let visit = own.channel.guest.visit.load(Acquire);
             if visit != 0 && concerns(visit) && !own.wait_for_visit(visit) {
-                self.evict(own);
+                self.evict(own, visit);
             }
         }
     }
@@ -190,27 +200,29 @@ impl Node {
     /// Takes memory back from a guest that does not leave, by moving this process's pages out from under it.
     /// Other peers would not see those pages, so their whole allocation is lent no more.
     #[cold]
-    fn evict(&self, stuck: &OwnChannel) {
+    fn evict(&self, stuck: &OwnChannel, visit: u64) {
         let _evicting = self.evicting.lock();
-        let straggler = |own: &OwnChannel| own.guest.as_ref().map(Arc::downgrade).unwrap_or_default();
-        let place_of = |own: &OwnChannel| own.channel.guest.visit_place.load(Relaxed);
-        stuck.channel.terms.evicted.store(1, SeqCst);
-        let Some(places) = self.heap.mark_straggler(place_of(stuck), straggler(stuck)) else { return };
-        explain!("a peer has stopped while it copies to or from this process: its request will fail");
+        stuck.channel.terms.evicted.store(visit, SeqCst);
+        let Some(place) = stuck.place_of(visit) else { return };
+        let Some(places) = self.heap.mark_straggler(place, stuck.straggler()) else { return };
+        explain!("a peer has stopped while it copies to or from this process: that copy will not count");
         self.lender.lock().withdraw_within(&places);
         fence_everyone();
-        let mut stragglers = self.channels_of(MANY);
-        stragglers.retain(|own| {
-            let visit = own.channel.guest.visit.load(Acquire);
-            visit != 0 && places.contains(&place_of(own)) && !own.wait_for_visit(visit)
-        });
-        stragglers.iter().for_each(|own| own.channel.terms.evicted.store(1, SeqCst));
+        let channels = self.channels_of(MANY);
+        let stragglers: Vec<_> = (channels.iter().map(|own| (own, own.channel.guest.visit.load(Acquire))))
+            .filter(|&(own, visit)| {
+                own.place_of(visit).is_some_and(|place| places.contains(&place)) && !own.wait_for_visit(visit)
+            })
+            .inspect(|&(own, visit)| own.channel.terms.evicted.store(visit, SeqCst))
+            .collect();
         fence_everyone();
         for (own, place) in
-            stragglers.iter().map(|own| (own, place_of(own))).filter(|it| places.contains(&it.1))
+            stragglers.into_iter().filter_map(|(own, visit)| Some((own, own.place_of(visit)?)))
         {
-            self.heap.mark_straggler(place, straggler(own));
-            if let Err(error) = self.heap.make_private(place..places.end.min(place + PIECE as u64)) {
+            self.heap.mark_straggler(place, own.straggler());
+            if let Err(error) =
+                self.heap.make_private(place..places.end.min(place.saturating_add(PIECE as u64)))
+            {
                 warning(format_args!("memory could not be taken back from a stopped peer: {}", error.why()));
             }
         }

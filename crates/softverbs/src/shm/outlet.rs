@@ -1,24 +1,32 @@
 //! The requester's end of a channel: turns requests into packets, or carries them out in lent memory.
 
+use std::cell::Cell;
 use std::convert::Infallible;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::fence;
 
+use rdma_sys::ibv_wc_status::IBV_WC_REM_ACCESS_ERR;
 use rdma_sys::ibv_wr_opcode::*;
 
 use super::channel::{Channel, Verdict, WORTH_PLACING};
 use super::directory::{Attention, Source, entry};
 use super::link::{Doorbell, Lease};
 use super::ring::{Reader, Writer};
-use super::visitor::{Target, Visitor, eviction};
+use super::visitor::{Target, Visited, Visitor};
 use crate::mem::keys::{Asker, Lookup, access};
 use crate::mem::span::Span;
 use crate::numbers::{QPN_MASK, index_of};
 use crate::queue::attributes::{Service, Spec};
-use crate::queue::executor::{apply_atomic, order_read};
+use crate::queue::executor::apply_atomic;
 use crate::queue::packet::{Extension, Failure, Header, flag, opcode};
 use crate::queue::request::Request;
 use crate::queue::retry::Stall;
 use crate::queue::round::PIECE;
+
+thread_local! {
+    /// A write to lent memory may still be in the store buffer of this thread's CPU.
+    static HAS_WRITTEN: Cell<bool> = const { Cell::new(false) };
+}
 
 /// How far a request has come.
 #[repr(u8)]
@@ -70,6 +78,7 @@ pub struct Outlet {
     asked_at: u64,
     /// The next request has the PSN of the one that the responder executed last.
     is_repeat: bool,
+    /// An atomic may or may not have been applied, so it must not be tried again.
     was_evicted: bool,
     last_was_one_sided: bool,
     polls_in_vain: u32,
@@ -110,7 +119,7 @@ impl Outlet {
             // This queue pair had the channel before it was reset.
             let _ = slot.compare_exchange(found, found | entry::WANTED, SeqCst, SeqCst);
             doorbell.ring(Attention::Awake);
-            return Err(Stall::NOT_READY);
+            return Err(Stall::RENEWING);
         } else if spec.service.is_reliable() && behind > 1 {
             return Err(Stall::PSN);
         }
@@ -288,9 +297,15 @@ impl Outlet {
             #[inline(always)]
             |memory| {
                 let copied = if request.opcode == IBV_WR_RDMA_READ {
-                    order_read();
+                    // On a NIC a read passes no earlier read or write. A full fence is dear, and only a write needs one.
+                    if HAS_WRITTEN.take() {
+                        fence(SeqCst)
+                    } else {
+                        fence(Acquire)
+                    }
                     keys.scatter(pd, request.list, skipped, memory)
                 } else if request.opcode == IBV_WR_RDMA_WRITE {
+                    HAS_WRITTEN.set(true);
                     request.gather_in_order(keys, pd, skipped, memory)
                 } else if request.is_send() {
                     request.gather(keys, pd, skipped, memory)
@@ -312,8 +327,15 @@ impl Outlet {
                 copied.map_err(Failure::of_local_key)
             },
         );
-        let (Some(copied), true) = (visited, is_aligned) else { return Ok(None) };
-        copied.inspect_err(|_| self.was_evicted = self.channel.terms.evicted.load(Relaxed) != 0)?;
+        match visited {
+            Visited::Copied(copied) if is_aligned => copied?,
+            // Anything else can be done again through the ring, which also finds out whether it is still allowed.
+            Visited::Evicted if request.is_atomic() => {
+                self.was_evicted = true;
+                return Err(eviction());
+            }
+            _ => return Ok(None),
+        }
         let is_whole = skipped + len == request.len as usize;
         if !is_whole {
             self.copied = (skipped + len) as u32;
@@ -423,6 +445,14 @@ impl Outlet {
         self.alert_responder(needed);
         Ok(Progress::Sent(self.requests.position()))
     }
+}
+
+#[cold]
+fn eviction() -> Box<Failure> {
+    Failure::new(
+        IBV_WC_REM_ACCESS_ERR,
+        "the peer took its memory back while this process was stopped in the atomic",
+    )
 }
 
 impl Drop for Outlet {

@@ -7,8 +7,6 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
 
-use rdma_sys::ibv_wc_status::IBV_WC_REM_ACCESS_ERR;
-
 use super::channel::Channel;
 use super::directory::Directory;
 use super::loans;
@@ -45,6 +43,14 @@ pub struct Target {
     right: u32,
 }
 
+pub enum Visited {
+    Copied(Result<(), Box<Failure>>),
+    /// The loan has ended, or the peer's queue pair does not allow it. Nothing was touched.
+    Refused,
+    /// The owner took the memory back during the copy, so any part of that may have missed it.
+    Evicted,
+}
+
 impl Visitor {
     pub fn new(channel: Channel, directory: Mapped<Directory>, through: u32) -> Self {
         Self { channel, directory, through, known: None, visits: 0 }
@@ -73,7 +79,7 @@ impl Visitor {
     }
 
     /// Lets `copy` at the `len` bytes from `skipped` on of what [`Self::find`] has just found. That is a piece at
-    /// most. None if the loan has ended or the peer's queue pair does not allow it.
+    /// most.
     #[inline(always)]
     pub fn visit(
         &mut self,
@@ -81,34 +87,28 @@ impl Visitor {
         skipped: usize,
         len: usize,
         copy: impl FnOnce(Span<'_>) -> Result<(), Box<Failure>>,
-    ) -> Option<Result<(), Box<Failure>>> {
-        let (known, state, offset) = (self.known.as_ref()?, &*self.channel, target.offset + skipped);
+    ) -> Visited {
+        let Some(known) = &self.known else { return Visited::Refused };
+        let (state, offset) = (&*self.channel, target.offset + skipped);
         // SAFETY: `look_up` has found the region and the stamp in the heap, which stays mapped.
         let (region, stamp) = unsafe { (Span::new(known.memory, known.grant.len as usize), &*known.stamp.0) };
         let memory = region.part(offset, len);
         self.visits = self.visits.wrapping_add(1 << 32);
-        state.guest.visit_place.store((known.grant.start + offset) as u64, Relaxed);
-        state.guest.visit.store(self.visits | u64::from(known.grant.key), Release);
+        let visit = self.visits | u64::from(known.grant.key);
+        state.guest.visit_place.store((known.grant.start + offset) as u64, Release);
+        state.guest.visit.store(visit, Release);
         light_fence();
         if stamp.load(Relaxed) != known.stamp.1 || state.terms.rights.load(Relaxed) & target.right == 0 {
             state.guest.visit.store(0, Release);
             self.known = None;
-            return None;
+            return Visited::Refused;
         }
         let copied = copy(memory);
         // Pairs with the fence that follows an eviction: unless this sees one, the copy was over before it.
         fence(Acquire);
         light_fence();
-        let was_evicted = state.terms.evicted.load(Relaxed) != 0;
+        let was_evicted = state.terms.evicted.load(Relaxed) == visit;
         state.guest.visit.store(0, Release);
-        Some(if was_evicted { Err(eviction()) } else { copied })
+        if was_evicted { Visited::Evicted } else { Visited::Copied(copied) }
     }
-}
-
-#[cold]
-pub fn eviction() -> Box<Failure> {
-    Failure::new(
-        IBV_WC_REM_ACCESS_ERR,
-        "the peer took its memory back while this process was stopped in the copy",
-    )
 }

@@ -231,9 +231,7 @@ fn memory_is_taken_back_only_from_a_visitor_that_has_left() {
                 theirs.set(1);
                 Ok(())
             };
-            visitor
-                .find(KEY, access::REMOTE_WRITE, 7, 8)
-                .and_then(|target| visitor.visit(target, 0, 8, copy));
+            visitor.find(KEY, access::REMOTE_WRITE, 7, 8).map(|target| visitor.visit(target, 0, 8, copy));
         });
         if lender.withdraw(KEY) != 0 {
             sync::fence_everyone();
