@@ -129,7 +129,7 @@ impl Remote {
             Access,
             "{len} bytes at offset {offset} pass the end of the peer's {size}-byte region"
         );
-        Ok(Target { address: address + offset, rkey })
+        Ok(Target { address: address + offset, rkey: rkey.into() })
     }
 }
 

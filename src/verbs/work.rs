@@ -13,7 +13,8 @@ use super::{Blank, status};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     pub address: u64,
-    pub rkey: u32,
+    /// Widened, because copying a half-written word with its padding stalls the CPU.
+    pub rkey: u64,
 }
 
 /// What a send-queue request does.
@@ -171,9 +172,10 @@ impl Operation {
     #[inline(always)]
     fn describe(self, request: &mut ibv_send_wr) {
         use ibv_wr_opcode::*;
-        let rdma = |target: Target| wr_t { rdma: rdma_t { remote_addr: target.address, rkey: target.rkey } };
+        let rdma =
+            |target: Target| wr_t { rdma: rdma_t { remote_addr: target.address, rkey: target.rkey as u32 } };
         let atomic = |target: Target, compare_add, swap| wr_t {
-            atomic: atomic_t { remote_addr: target.address, compare_add, swap, rkey: target.rkey },
+            atomic: atomic_t { remote_addr: target.address, compare_add, swap, rkey: target.rkey as u32 },
         };
         match self {
             Self::Send => request.opcode = IBV_WR_SEND,

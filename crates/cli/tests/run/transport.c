@@ -252,9 +252,12 @@ static void requester_restarts(void) {
 static void requester_restarts_in_a_read(void) {
     meet();
     if (child) {
+        post(IBV_WR_RDMA_READ, SIGNALED, 0, 0, 8);
+        expect(IBV_WC_SUCCESS);
         kill(child, SIGSTOP);
         assert(waitpid(child, NULL, WUNTRACED) == child);
         post(IBV_WR_RDMA_READ, SIGNALED, 0, 0, MEMORY);
+        first_psn++;
         restart();
         kill(child, SIGCONT);
         post(IBV_WR_SEND, SIGNALED, 0, 0, 8);

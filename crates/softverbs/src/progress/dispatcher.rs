@@ -26,8 +26,8 @@ use crate::shm::directory::{Attention, Directory, Doorbells, Source};
 use crate::shm::link::Link;
 use crate::sync::{Mutex, Padded, fence_everyone};
 
-/// Programs written for a NIC spin without end, here perhaps on the core that their peer needs.
-const EMPTY_POLLS_PER_YIELD: u32 = 1 << 12;
+/// How often a CQ drops the halves that are quiet, and yields the core if its poll found nothing.
+const POLLS_PER_REVIEW: u32 = 1 << 12;
 
 pub struct Dispatcher {
     pub host: Arc<Host>,
@@ -95,14 +95,10 @@ impl Dispatcher {
             },
         );
         let taken = round.end_poll();
-        if taken == 0 {
-            let empty_polls = cq.empty_polls.load(Relaxed).wrapping_add(1);
-            cq.empty_polls.store(empty_polls, Relaxed);
-            if empty_polls.is_multiple_of(EMPTY_POLLS_PER_YIELD) {
-                self.pause(cq);
-            }
-        } else {
-            cq.empty_polls.store(0, Relaxed);
+        let polls = cq.polls.load(Relaxed).wrapping_add(1);
+        cq.polls.store(polls, Relaxed);
+        if polls.is_multiple_of(POLLS_PER_REVIEW) {
+            self.review(cq, taken == 0);
         }
         taken
     }
@@ -117,9 +113,12 @@ impl Dispatcher {
     }
 
     #[cold]
-    fn pause(&self, cq: &Cq) {
-        self.unwatch(cq.trim());
-        std::thread::yield_now();
+    fn review(&self, cq: &Cq, is_waiting: bool) {
+        self.unwatch(cq.trim(is_waiting));
+        if is_waiting {
+            // Programs written for a NIC spin without end, here perhaps on the core that their peer needs.
+            std::thread::yield_now();
+        }
     }
 
     /// The program is about to sleep, so from now on peers must wake the progress thread.

@@ -14,7 +14,7 @@ use crate::shm::directory::Source;
 
 /// Each watched half costs every poll a look. Any others have their doorbells rung.
 const MOST_WATCHED: usize = 16;
-/// Up to this many stay watched however quiet they are.
+/// Up to this many stay watched, however quiet, while the program waits for a completion.
 const FEW: usize = 4;
 
 /// What a doorbell stands for: half of a queue pair, or with none the process's datagrams.
@@ -43,7 +43,7 @@ pub struct Cq {
     pub queue: Arc<CompletionQueue>,
     /// Set by a poll while the CQ is not armed, and cleared by the progress thread's tick.
     pub was_polled: AtomicBool,
-    pub empty_polls: AtomicU32,
+    pub polls: AtomicU32,
     is_watching: AtomicBool,
     /// Each with whether it has had work since the list was last trimmed.
     watched: Mutex<Vec<(Half, bool)>>,
@@ -57,7 +57,7 @@ impl Cq {
             raw: Handle::new(raw),
             queue: Arc::new(queue(this.as_ptr().expose_provenance())),
             was_polled: false.into(),
-            empty_polls: 0.into(),
+            polls: 0.into(),
             is_watching: false.into(),
             watched: Mutex::default(),
             this: this.clone(),
@@ -113,8 +113,9 @@ impl Cq {
     }
 
     /// Stops watching the halves that have had no work since this was last called, and gives them.
-    pub fn trim(&self) -> Vec<Half> {
-        let Some(mut watched) = self.watched.try_lock().filter(|watched| watched.len() > FEW) else {
+    pub fn trim(&self, is_waiting: bool) -> Vec<Half> {
+        let Some(mut watched) = self.watched.try_lock().filter(|watched| !is_waiting || watched.len() > FEW)
+        else {
             return Vec::new();
         };
         watched.extract_if(.., |(_, was_busy)| !std::mem::take(was_busy)).map(|(half, _)| half).collect()

@@ -4,8 +4,8 @@
 //! and the other half follows once no lock is held.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use biased_lock::Mutex;
 use rdma_sys::ibv_qp_state::*;
@@ -24,10 +24,14 @@ use crate::queue::round::{Round, effect};
 use crate::queue::transitions::mask;
 use crate::shm::directory::{Attention, Source, entry};
 use crate::shm::inlet::{Expected, Inlet};
+use crate::shm::ring::prefetch;
 use crate::sync::{self, Padded};
 
 /// The effects that need more than the lock of the half that had them.
 const TO_FOLLOW_UP: u8 = effect::FAILED | effect::FIRST_PACKET | effect::MORE;
+
+/// A packet has come since the last post.
+const JUST_HEARD: usize = 1;
 
 struct Sending {
     requester: Requester,
@@ -51,8 +55,8 @@ pub struct Qp {
     pub spec: Spec,
     host: Arc<Host>,
     life: sync::Mutex<Attributes>,
-    /// A packet has come since the last post.
-    has_heard: AtomicBool,
+    /// The address at which the responder expects its next packet, only to prefetch, plus [`JUST_HEARD`].
+    next_packet: AtomicUsize,
     is_destroyed: AtomicBool,
     sending: Padded<Mutex<Sending>>,
     responder: Padded<Mutex<Responder>>,
@@ -63,7 +67,7 @@ impl Qp {
         let qp = Self {
             raw: Handle::new(raw),
             life: sync::Mutex::new(Attributes::new(spec.cap)),
-            has_heard: false.into(),
+            next_packet: 0.into(),
             is_destroyed: false.into(),
             sending: Padded(Mutex::new(Sending {
                 requester: Requester::new(spec.clone(), host.clone()),
@@ -103,10 +107,13 @@ impl Qp {
         round: &mut Round<'_>,
         work: impl FnOnce(&mut Requester, &mut Round<'_>) -> T,
     ) -> T {
-        if self.has_heard.load(Relaxed) {
-            self.has_heard.store(false, Relaxed);
+        let next_packet = self.next_packet.load(Relaxed);
+        if next_packet & JUST_HEARD != 0 {
+            self.next_packet.store(next_packet & !JUST_HEARD, Relaxed);
             sending.requester.end_burst();
         }
+        // So that the answer to a stream, such as its credits, is at hand when the program polls for it.
+        prefetch::<u8, false>(std::ptr::without_provenance(next_packet));
         let result = work(&mut sending.requester, round);
         if round.effects & effect::PEER_HAS_NEWS != 0
             && let Some((neighbour, effects)) = sending.exchange(round)
@@ -161,15 +168,23 @@ impl Qp {
                 .try_lock()
                 .is_some_and(|locked| self.send_locked(locked, round, Requester::poll));
         }
-        let had_work = self
-            .responder
-            .0
-            .try_lock()
-            .is_some_and(|locked| self.receive_locked(locked, round, Responder::serve));
-        if had_work {
-            self.has_heard.store(true, Relaxed);
-        }
-        had_work
+        self.responder.0.try_lock().is_some_and(
+            #[inline(always)]
+            |locked| {
+                self.receive_locked(
+                    locked,
+                    round,
+                    #[inline(always)]
+                    |responder, round| {
+                        let had_work = responder.serve(round);
+                        if let (true, Some(inlet)) = (had_work, &responder.inlet) {
+                            self.next_packet.store(inlet.requests.next_cell() | JUST_HEARD, Relaxed);
+                        }
+                        had_work
+                    },
+                )
+            },
+        )
     }
 
     /// Does all that can be done for one half. None if another thread is at it, unless this `waits` for that.

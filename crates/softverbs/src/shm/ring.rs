@@ -269,6 +269,12 @@ impl Reader {
         self.at.cell().head.load(Relaxed) as u32 == self.at.number()
     }
 
+    /// The address of the next packet's cell, only to prefetch.
+    #[inline(always)]
+    pub fn next_cell(&self) -> usize {
+        self.at.cell_ahead(0).addr()
+    }
+
     /// While there is no packet: keeps fetching where its payload would start, so that the two misses overlap.
     #[inline(always)]
     pub fn anticipate(&self) {
