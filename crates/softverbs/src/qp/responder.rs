@@ -20,7 +20,7 @@ use crate::report::{explain, warning};
 use crate::shm::channel::Verdict;
 use crate::shm::directory::entry;
 use crate::shm::inlet::{Expected, Inlet};
-use crate::shm::ring::{Corrupt, Writer};
+use crate::shm::ring::{Corrupt, SHORT_PAYLOAD, Writer};
 
 /// What stands between a packet and its execution.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -183,7 +183,7 @@ impl Responder {
         while let Some((header, len)) = inlet.requests.header() {
             if budget <= 0 {
                 round.effects |= effect::MORE;
-                return;
+                break;
             }
             budget -= len as isize + 256;
             let executed = if header.opcode == opcode::SEND
@@ -204,18 +204,20 @@ impl Responder {
             match executed {
                 Ok(true) if header.flags & flag::ACK_REQUEST != 0 => round.effects |= effect::PEER_HAS_NEWS,
                 Ok(true) => {}
-                Ok(false) => return,
+                Ok(false) => break,
                 Err(refusal) => {
                     drop(keys);
+                    inlet.requests.publish();
                     return self.refuse(refusal, header.flags, round);
                 }
             }
             if !inlet.requests.has_packet() || round.is_full() {
-                return;
+                break;
             } else if inlet.requests.position() % 4 == 2 {
                 inlet.requests.read_ahead();
             }
         }
+        inlet.requests.publish();
     }
 
     #[cold]
@@ -361,7 +363,11 @@ fn execute(
 ) -> Result<bool, Refusal> {
     let (packet, next) = inlet.requests.open(header, len).map_err(corrupt)?;
     let completion = executor.execute(&packet, keys, round)?;
-    inlet.requests.ack(next);
+    inlet.requests.advance(next);
+    // A poll returns only after the ACK of its whole batch. The writer of a long message may be waiting for the room.
+    if !round.is_poll() || len > SHORT_PAYLOAD as usize {
+        inlet.requests.publish();
+    }
     if let Some(wc) = completion {
         executor.complete(wc, header.flags, round);
     }

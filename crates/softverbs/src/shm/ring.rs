@@ -25,7 +25,7 @@ const READ_AHEAD: u64 = 4;
 /// The same for a writer's short payloads. The CPU streams a longer one by itself.
 const PAYLOADS_AHEAD: u64 = 4;
 const MOST_LINES_AHEAD: u64 = 32;
-const SHORT_PAYLOAD: u64 = 1024;
+pub const SHORT_PAYLOAD: u64 = 1024;
 
 #[repr(C, align(64))]
 struct Cell {
@@ -316,11 +316,22 @@ impl Reader {
         self.header().map(|(header, len)| self.open(header, len)).transpose()
     }
 
-    /// Acknowledges the packet that [`Self::peek`] gave, gives its space back, and moves past it.
+    /// Moves past the packet that [`Self::peek`] gave.
     #[inline(always)]
-    pub fn ack(&mut self, next: Next) {
+    pub fn advance(&mut self, next: Next) {
         (self.at.position, self.at.byte_position) = (self.at.position + 1, next.0);
+    }
+
+    /// Acknowledges the packets that have been moved past, and gives their space back.
+    #[inline(always)]
+    pub fn publish(&self) {
         self.at.acks.bytes.store(self.at.byte_position, Release);
         self.at.acks.cells.store(self.at.position, Release);
+    }
+
+    #[inline(always)]
+    pub fn ack(&mut self, next: Next) {
+        self.advance(next);
+        self.publish();
     }
 }
