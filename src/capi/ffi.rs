@@ -34,7 +34,7 @@ pub fn status(body: impl FnOnce() -> Result<()>) -> c_int {
     guard_or(|code| code, || body().map(|()| 0))
 }
 
-/// The same for calls off the data path.
+/// For calls off the data path that return 0 or a code.
 pub fn control(body: impl FnOnce() -> Result<()>) -> c_int {
     status(|| control::call(body))
 }

@@ -33,7 +33,7 @@ pub struct Conn {
     driver: ThisProcess<Arc<Driver>>,
     /// A shutdown revokes it, so one check stands for that and for a fork.
     pass: Pass,
-    /// The same for calls that receive.
+    /// Checked in place of `pass` by calls that receive. A shutdown for receiving revokes only this one.
     recv_pass: Pass,
 }
 

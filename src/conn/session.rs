@@ -125,7 +125,8 @@ impl Session {
         };
         loop {
             if upcoming.is_message() {
-                // Credits that posted work waits for must be followed up, so such a frame is routed.
+                // If posted work waits for credits, `deliver` declines a frame that brings some: the general
+                // route below then posts that work.
                 let (credits, are_awaited) = (&mut self.tx.sender.credits, self.rma.has_unposted());
                 let len = reader.and_then(
                     #[inline(always)]
@@ -164,6 +165,7 @@ impl Session {
         None
     }
 
+    /// Polls for a call that reads no message.
     #[inline(never)]
     pub fn poll_all(&mut self) {
         let completed = self.sq.completed();
@@ -171,7 +173,7 @@ impl Session {
         self.has_moved |= self.sq.completed() > completed;
     }
 
-    /// The same for a shared receive queue, if there is one.
+    /// Routes what the connection's shared receive queue has for it, if it has one, and acts on that.
     #[inline(always)]
     pub fn poll_shared(&mut self) {
         if self.rx.is_shared() && self.route_shared(false) {
@@ -220,7 +222,7 @@ impl Session {
             }
             has_any = true;
         }
-        // The queue's failure takes the place of the flush that stopping the queue pair has caused.
+        // If the SRQ has broken, that is why the connection ended, not the flushed receives that came of it.
         has_any | collected.is_err_and(|cause| self.life.replace_end(cause))
     }
 
@@ -458,7 +460,8 @@ impl Session {
         self.stop(cause);
     }
 
-    /// Stops the queue pair, and takes what had arrived. `cause` counts if that tells no other.
+    /// Stops the queue pair, and takes what had arrived. `cause` is reported unless what had arrived, such as
+    /// the peer's close or a failed completion, gives the reason.
     #[cold]
     fn stop(&mut self, cause: Error) {
         if self.life.begin_stop(Instant::now()) {

@@ -242,7 +242,7 @@ impl SendQueue {
     }
 
     /// Whether the peer's device is known to hold the frames up to `position`, and each write that has
-    /// completed. The peer may have told that it `has_frames`.
+    /// completed. `has_frames` means that the peer's close frame has confirmed those frames already.
     pub fn has_delivered(&self, position: u64, has_frames: bool) -> bool {
         let (arrived, writes_until) = match self.read_probes {
             None => (self.succeeded, 0),
@@ -340,7 +340,8 @@ impl SendQueue {
 
 /// The WQEs that wait for one doorbell. The device reads their inline data then, so that lives for `'a`.
 ///
-/// The caller has checked that there is room for each. Only a doorbell that a push has to ring can fail it.
+/// The caller has checked that there is room for each. A push fails only if it must first post the earlier
+/// ones, as when the list is full, and the device refuses them.
 pub struct Wqes<'q, 'a> {
     sq: &'q mut SendQueue,
     len: usize,

@@ -18,13 +18,13 @@ pub struct Tx {
     turn: Turn,
     /// Shorter messages take one frame, which goes inline in one piece.
     small_below: u8,
-    /// The same while the turn is free, and else zero.
+    /// `small_below` while the turn is free, and else zero, so that a send tests both with one comparison.
     ready_below: u8,
     /// Whether another call must hear of the turn's end.
     is_awaited: bool,
     /// The frames that a blocked send needs room for, or zero.
     wanted: usize,
-    /// The same for a send that has given up, until a poller has told of the room.
+    /// The frames that a send timed out waiting for. A poller reports the connection writable once they fit.
     promised: usize,
     reserved: Option<(Bounce, usize)>,
     /// The send queue's position after the last WQE that takes one of the peer's buffers for the program.
@@ -34,10 +34,11 @@ pub struct Tx {
     signal: Arc<Signal>,
 }
 
+/// The right to start a message.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Turn {
     Free,
-    /// A call has a message of several frames under way.
+    /// A call has a message of several frames under way, and no other message may come between them.
     Taken,
     /// An XRC acceptor has no send queue.
     Never,
@@ -271,7 +272,7 @@ impl Tx {
             self.sent.add(packing.messages.len(), packing.bytes);
             return Ok(packing.messages.len());
         }
-        // The next framed message may begin a pack.
+        // The first message is too long to be packed, but the framed wire may pack those after it, so it goes alone.
         let (most, mut count) = (if self.sender.is_framed() { 1 } else { messages.len() }, 0);
         let outcome = sq.post(|wqes| {
             for message in messages[..most].iter().map(|message| Span::from(message.as_ref())) {

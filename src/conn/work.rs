@@ -32,7 +32,7 @@ pub enum Outcome {
         /// For an atomic, the old number; else the length.
         result: Result<u64>,
     },
-    /// The same for work that was given a [`Buffer`], which comes back whatever the result.
+    /// Work that was given a [`Buffer`] has finished. The buffer comes back whatever the result.
     Returned {
         /// The tag that it was posted with.
         tag: u64,

@@ -108,12 +108,12 @@ impl Selector {
         self.port_and_reason(peer).map(|(port, _)| port)
     }
 
-    /// The same, and why it is that one.
+    /// The port for traffic to `peer`, and why it is that one.
     pub fn port_and_reason(&self, peer: Option<IpAddr>) -> Result<(Port, &'static str)> {
         Ok(self.best_of(self.ports()?, peer))
     }
 
-    /// The same among `ports`, of which there is at least one.
+    /// The one of `ports` that reaches `peer`, else the first, and why. There is at least one.
     pub fn best_of(&self, mut ports: Vec<Port>, peer: Option<IpAddr>) -> (Port, &'static str) {
         let route = peer.filter(|_| ports.len() > 1).and_then(|peer| cm::route_towards(self.provider, peer));
         let owner = route.and_then(|route| ports.iter().position(|port| port.is_on(&route)));

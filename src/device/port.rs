@@ -98,7 +98,7 @@ impl Port {
         self.gid_and_reason(choice, peer).map(|(gid, _)| gid)
     }
 
-    /// The same, and why it is that one.
+    /// The source GID for traffic to `peer`, and why it is that one.
     pub fn gid_and_reason(&self, choice: GidChoice, peer: Option<IpAddr>) -> Result<(Gid, &'static str)> {
         let peer =
             peer.filter(|peer| self.link == LinkLayer::Roce && !peer.is_loopback() && !peer.is_unspecified());

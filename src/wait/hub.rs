@@ -123,7 +123,7 @@ impl Hub {
         self.add(&self.control, file, events, source)
     }
 
-    /// The same for the file of a [`Feed`].
+    /// Watches the file of a [`Feed`] for input.
     pub fn watch_feed<F: AsFd>(&'static self, file: F, feed: Weak<dyn Source>) -> Result<Watch<F>> {
         self.add(&self.epoll, file, EventFlags::IN, feed)
     }

@@ -40,7 +40,7 @@ impl Finding {
         Self::from_error_or(check, verdict, error, OTHERWISE)
     }
 
-    /// The same, with a remedy for an error that has none.
+    /// From an error of the library, with a remedy for the case that it names none.
     pub fn from_error_or(
         check: &'static str,
         verdict: Verdict,

@@ -261,13 +261,15 @@ impl Executor {
             None if !self.spec.service.is_reliable() => return Ok(None),
             None => return Err(Failure::invalid("a message lacks its beginning").into()),
         };
-        let mut result = self.fill(&receive, offset, payload, total, keys);
-        if offset != 0 && offset != filled {
-            result = Err(Failure::invalid("a piece of a message is missing"));
-        }
-        if result.is_ok() && header.flags & flag::INVALIDATE != 0 {
-            result = keys.keys.invalidate_window(self.pd, header.imm).map_err(Failure::invalid);
-        }
+        let result = self.fill(&receive, offset, payload, total, keys).and_then(|()| {
+            if offset != 0 && offset != filled {
+                Err(Failure::invalid("a piece of a message is missing"))
+            } else if header.flags & flag::INVALIDATE != 0 {
+                keys.keys.invalidate_window(self.pd, header.imm).map_err(Failure::invalid)
+            } else {
+                Ok(())
+            }
+        });
         if result.is_ok() && is_last {
             self.executed = self.executed.wrapping_add(1);
             return Ok(Some(self.success(receive.into_wr_id(), header, IBV_WC_RECV, total)));

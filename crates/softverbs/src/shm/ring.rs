@@ -22,7 +22,7 @@ const BODY: usize = 48;
 /// How many cells ahead each end of a stream fetches.
 const WRITE_AHEAD: u64 = 8;
 const READ_AHEAD: u64 = 4;
-/// The same for a writer's short payloads. The CPU streams a longer one by itself.
+/// How many short payloads ahead a writer fetches. The CPU streams a longer one by itself.
 const PAYLOADS_AHEAD: u64 = 4;
 const MOST_LINES_AHEAD: u64 = 32;
 pub const SHORT_PAYLOAD: u64 = 1024;
