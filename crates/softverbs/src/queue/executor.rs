@@ -261,22 +261,26 @@ impl Executor {
             None if !self.spec.service.is_reliable() => return Ok(None),
             None => return Err(Failure::invalid("a message lacks its beginning").into()),
         };
-        let result = self.fill(&receive, offset, payload, total, keys).and_then(|()| {
-            if offset != 0 && offset != filled {
+        let result = match self.fill(&receive, offset, payload, total, keys) {
+            Ok(()) if offset != 0 && offset != filled => {
                 Err(Failure::invalid("a piece of a message is missing"))
-            } else if header.flags & flag::INVALIDATE != 0 {
-                keys.keys.invalidate_window(self.pd, header.imm).map_err(Failure::invalid)
-            } else {
-                Ok(())
             }
-        });
-        if result.is_ok() && is_last {
-            self.executed = self.executed.wrapping_add(1);
-            return Ok(Some(self.success(receive.into_wr_id(), header, IBV_WC_RECV, total)));
-        }
+            Ok(()) if header.flags & flag::INVALIDATE != 0 => {
+                keys.keys.invalidate_window(self.pd, header.imm).map_err(Failure::invalid)
+            }
+            result => result,
+        };
+        let outcome = match result {
+            Ok(()) if is_last => {
+                self.executed = self.executed.wrapping_add(1);
+                return Ok(Some(self.success(receive.into_wr_id(), header, IBV_WC_RECV, total)));
+            }
+            Ok(()) => Ok(None),
+            Err(failure) => Err(failure.into()),
+        };
         self.open_receive = Some((receive, offset + payload.len() as u32));
         round.effects |= effect::UNPOLLED;
-        Ok(result.map(|()| None)?)
+        outcome
     }
 
     pub fn receive_datagram(
