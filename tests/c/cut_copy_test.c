@@ -268,8 +268,8 @@ static void owner_of_two(side *self) {
     rdk_close(cut);
     CHECK_EQ(kill(pid, SIGCONT), 0);
     meet(self);
+    rdk_close(bystander); // First, as ThreadSanitizer sees no order that passes through another process.
     CHECK(!memchr(bytes + LEN / 2, 0, PART));
-    rdk_close(bystander);
     rdk_region_close(region);
     rdk_domain_close(self->options.domain);
 }
