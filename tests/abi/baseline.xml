@@ -122,6 +122,7 @@
     <elf-symbol name='function_rdk_send_batch' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='function_rdk_set_log' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='function_rdk_shutdown' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='function_rdk_shutdown_recv' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='function_rdk_srq_available' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='function_rdk_srq_close' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='function_rdk_srq_create' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -1058,6 +1059,7 @@
     <var-decl name='function_rdk_send_batch' type-id='5a824ed1' mangled-name='function_rdk_send_batch' visibility='default' elf-symbol-id='function_rdk_send_batch'/>
     <var-decl name='function_rdk_set_log' type-id='921e0da3' mangled-name='function_rdk_set_log' visibility='default' elf-symbol-id='function_rdk_set_log'/>
     <var-decl name='function_rdk_shutdown' type-id='e0c3f48a' mangled-name='function_rdk_shutdown' visibility='default' elf-symbol-id='function_rdk_shutdown'/>
+    <var-decl name='function_rdk_shutdown_recv' type-id='e0c3f48a' mangled-name='function_rdk_shutdown_recv' visibility='default' elf-symbol-id='function_rdk_shutdown_recv'/>
     <var-decl name='function_rdk_srq_available' type-id='2ba2e592' mangled-name='function_rdk_srq_available' visibility='default' elf-symbol-id='function_rdk_srq_available'/>
     <var-decl name='function_rdk_srq_close' type-id='88b883ba' mangled-name='function_rdk_srq_close' visibility='default' elf-symbol-id='function_rdk_srq_close'/>
     <var-decl name='function_rdk_srq_create' type-id='e18d0394' mangled-name='function_rdk_srq_create' visibility='default' elf-symbol-id='function_rdk_srq_create'/>
