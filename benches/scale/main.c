@@ -11,6 +11,7 @@ enum {
     MANY = 10000,
     DESCRIPTORS = 1024,
     IDLE_SECONDS = 25, // two and a half keepalive periods
+    SETTLE_SECONDS = 2,
     LATENCY_ROUNDS = 21,
     GROWTH_ROUNDS = 5,
 };
@@ -50,6 +51,7 @@ static void compare(double *fewer, double *more, size_t rounds, const char *unit
 }
 
 static void measure_memory(const rig *crowd, const char *when) {
+    sleep(SETTLE_SECONDS);
     memory used = order_one(crowd, ASK_SERVER).used;
     printf("Memory for each of %d idle connections, %s\n", FEW, when);
     show("server, resident", used.resident / FEW, "KiB");

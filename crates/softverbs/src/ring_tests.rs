@@ -15,7 +15,7 @@ use crate::shm::ring::{Reader, Writer};
 fn looped(size: u64) -> (Channel, Writer, Reader) {
     let heap = Heap::new().unwrap();
     let channel = Channel::new(heap.view(), heap.allocate(Channel::len(size)).unwrap().1 | size).unwrap();
-    (channel.clone(), Writer::new(channel.requests()), Reader::new(channel.requests()))
+    (channel.clone(), Writer::new(channel.requests(), || {}), Reader::new(channel.requests()))
 }
 
 fn write(writer: &mut Writer, payload: &[u8]) -> bool {
@@ -54,6 +54,14 @@ proptest! {
                 prop_assert!(flags & flag::ACK_REQUEST != 0 && write(&mut writer, &payload));
             }
             expected.push_back(payload);
+            // A trim takes effect only on a ring that is empty, and at the second call.
+            if index % 97 == 0 {
+                while index % 2 == 0 && let Some(packet) = read(&mut reader) {
+                    prop_assert_eq!(Some(packet.1), expected.pop_front());
+                }
+                writer.trim();
+                writer.trim();
+            }
         }
         prop_assert!(std::iter::from_fn(|| read(&mut reader)).map(|packet| packet.1).eq(expected));
     }

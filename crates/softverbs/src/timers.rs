@@ -14,6 +14,8 @@ use crate::sync::Mutex;
 pub enum Timer {
     /// The requester of the queue pair with this index tries again, or gives up.
     Retry(u32),
+    /// The rings that the queue pair with this index writes give their memory back, if they are idle.
+    Trim(u32),
     /// The injected fault at this position of the settings begins.
     Outage(usize),
     /// A CQ has overrun, and its queue pairs are to fail.

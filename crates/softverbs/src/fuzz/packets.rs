@@ -219,8 +219,8 @@ impl Peer {
         channels[0].guest.mtu.store(1024, Relaxed);
         let region = end.register(node.heap.allocate(PART).unwrap().0, 15);
         Self {
-            requests: Writer::new(channels[0].requests()),
-            responses: Writer::new(channels[1].responses()),
+            requests: Writer::new(channels[0].requests(), || {}),
+            responses: Writer::new(channels[1].responses(), || {}),
             channels,
             region,
             end,

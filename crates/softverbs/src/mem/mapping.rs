@@ -26,6 +26,16 @@ pub fn segment_len(segment: usize) -> usize {
     (FIRST_SEGMENT << segment) as usize
 }
 
+/// Gives the whole pages within a range of a heap back to the system. They read as zeros then, in every process.
+/// Pages that the program has locked stay as they are.
+pub fn discard(range: Span<'_>) {
+    let (page, start) = (page_size(), range.start());
+    let lead = start.align_offset(page);
+    let len = range.len().saturating_sub(lead) / page * page;
+    // SAFETY: the pages lie within the span, whose bytes may change at any time.
+    let _ = unsafe { mm::madvise(start.wrapping_add(lead).cast(), len, Advice::LinuxRemove) };
+}
+
 /// A writable mapping, which is unmapped when this is dropped.
 pub struct Mapping {
     start: *mut u8,

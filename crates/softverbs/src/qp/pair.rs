@@ -229,6 +229,12 @@ impl Qp {
         self.serve(Source::requester(index), true);
     }
 
+    /// Has the rings that it writes give their memory back, if they are idle.
+    pub fn trim(&self) {
+        self.sending.0.lock().requester.trim();
+        self.responder.0.lock().inlet.iter_mut().for_each(|inlet| inlet.responses.trim());
+    }
+
     /// Delivers a datagram, and gives the handle of the CQ that it was for.
     pub fn receive_datagram(&self, packet: &Packet<'_>, round: &mut Round<'_>) -> usize {
         round.effects = 0;

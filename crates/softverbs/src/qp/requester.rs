@@ -357,6 +357,14 @@ impl Requester {
             && self.outlet.as_ref().is_none_or(Outlet::is_ordinary);
     }
 
+    /// Has the rings that it writes give their memory back, if they are idle.
+    pub fn trim(&mut self) {
+        self.outlet.iter_mut().for_each(|outlet| outlet.requests.trim());
+        if let Route::Datagrams(outboxes) = &mut self.route {
+            outboxes.trim();
+        }
+    }
+
     /// A retry timer runs.
     pub fn is_stalled(&self) -> bool {
         self.retries.is_running()
@@ -469,7 +477,7 @@ impl Requester {
                     may_visit,
                     is_neighbour: *is_neighbour,
                 };
-                match Outlet::attach(link, spec, ours) {
+                match Outlet::attach(&self.host.node, link, spec, ours) {
                     Ok(attached) => (*outlet, self.acked) = (attached, 0),
                     Err(stall) => return Ok(Progress::Stalled(stall)),
                 }

@@ -108,6 +108,7 @@ fn fire(process: &Process, timer: Timer) {
         Timer::Retry(index) => {
             process.dispatcher.qp(index).inspect(|qp| _ = qp.serve(Source::requester(index), true));
         }
+        Timer::Trim(index) => process.dispatcher.qp(index).iter().for_each(|qp| qp.trim()),
         Timer::Outage(position) => process.with(|cm| {
             faults.iter().skip(position).take(1).for_each(|fault| outage::begin(&cm.verbs, fault))
         }),

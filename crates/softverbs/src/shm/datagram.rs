@@ -73,11 +73,15 @@ impl Outboxes {
         let own = self.node.open_channel(index, self.node.fabric.link_to_node(to, index).ok()??).ok()?;
         own.channel.terms.requester.store(index, Relaxed);
         Some(Outbox {
-            packets: Writer::new(own.channel.requests()),
+            packets: self.node.writer(own.channel.requests(), index),
             own,
             doorbell: None,
             blocked_since: None,
         })
+    }
+
+    pub fn trim(&mut self) {
+        self.by_node.values_mut().for_each(|outbox| outbox.packets.trim());
     }
 
     /// Closes the outboxes of the processes that are gone.

@@ -46,7 +46,8 @@ impl Inlet {
         terms.service.store(spec.service as u32, Relaxed);
         terms.is_limited.store(expected.is_limited.into(), Relaxed);
         terms.psn.store(expected.psn, Relaxed);
-        let (requests, responses) = (Reader::new(channel.requests()), Writer::new(channel.responses()));
+        let (requests, responses) =
+            (Reader::new(channel.requests()), node.writer(channel.responses(), spec.index()));
         let lends = node.shortcuts && spec.service == Service::Rc;
         Ok(Self { requests, responses, channel, own, doorbell: None, expected, lends })
     }

@@ -12,6 +12,7 @@ use super::directory::{Directory, entry};
 use super::fabric::Fabric;
 use super::link::Lease;
 use super::loans::{Lender, MANY};
+use super::ring::{Cursor, Writer};
 use crate::error::Result;
 use crate::mem::heap::{Heap, Straggler};
 use crate::mem::keys::Grant;
@@ -19,12 +20,14 @@ use crate::mem::mapping::Mapped;
 use crate::queue::round::PIECE;
 use crate::report::{explain, warning};
 use crate::sync::{Mutex, accept_fences, fence_everyone, wait_until};
-use crate::timers::Timers;
+use crate::timers::{Timer, Timers};
 
 /// How long a peer that has stopped in the middle of a copy may hold this process up.
 const PATIENCE: Duration = Duration::from_millis(50);
 /// With more channels than this, new ones are small: their number then keeps the process busy, not their depth.
 const LARGE_CHANNELS: usize = 64;
+/// How long a ring must be idle to give its memory back. Getting that again costs well under a millisecond.
+const TRIM_AFTER: Duration = Duration::from_millis(500);
 
 /// A channel in this process's heap.
 pub struct OwnChannel {
@@ -89,6 +92,7 @@ pub struct Node {
     channels_made: AtomicU64,
     /// One eviction at a time.
     evicting: Mutex<()>,
+    timers: Arc<Timers>,
 }
 
 impl Node {
@@ -98,7 +102,7 @@ impl Node {
         assert_eq!(place, 0, "peers look for the directory at the start");
         let directory = Mapped::<Directory>::new(heap.view(), place)?;
         Ok(Self {
-            fabric: Fabric::new(fabric, directory.clone(), timers)?,
+            fabric: Fabric::new(fabric, directory.clone(), timers.clone())?,
             lender: Mutex::new(Lender::new(heap.clone(), directory.clone())),
             shortcuts: accept_fences() && shortcuts,
             channels: Mutex::default(),
@@ -106,6 +110,7 @@ impl Node {
             evicting: Mutex::default(),
             heap,
             directory,
+            timers,
         })
     }
 
@@ -120,6 +125,12 @@ impl Node {
         let own = Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, heap, address });
         self.channels.lock().entry(index).or_default().push(own.clone());
         Ok(own)
+    }
+
+    /// The writer of a ring, for the queue pair with this index.
+    pub fn writer(&self, ring: Cursor, index: u32) -> Writer {
+        let timers = self.timers.clone();
+        Writer::new(ring, move || timers.set(Timer::Trim(index), Instant::now() + TRIM_AFTER))
     }
 
     /// Ends a channel that is no longer open. When this returns, its guest touches no lent memory through it.

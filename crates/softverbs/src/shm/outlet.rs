@@ -11,6 +11,7 @@ use rdma_sys::ibv_wr_opcode::*;
 use super::channel::{Channel, Verdict, WORTH_PLACING};
 use super::directory::{Attention, Source, entry};
 use super::link::{Doorbell, Lease};
+use super::node::Node;
 use super::ring::{Reader, Writer};
 use super::visitor::{Target, Visited, Visitor};
 use crate::mem::keys::{Asker, Lookup, access};
@@ -88,7 +89,7 @@ impl Outlet {
     /// Takes the responder's channel, after the checks that a NIC makes of each packet. None if its process has
     /// not greeted yet.
     #[cold]
-    pub fn attach(link: &Lease, spec: &Spec, ours: Credentials) -> Result<Option<Self>, Stall> {
+    pub fn attach(node: &Node, link: &Lease, spec: &Spec, ours: Credentials) -> Result<Option<Self>, Stall> {
         let index = index_of(ours.responder);
         let (None, doorbell) = (link.end(), Doorbell::new(link, Source::responder(index))) else {
             return Err(Stall::GONE);
@@ -129,7 +130,7 @@ impl Outlet {
         let is_repeat = spec.service.is_reliable() && behind == 1;
         let visits = ours.may_visit && spec.service == Service::Rc && !is_repeat;
         Ok(Some(Self {
-            requests: Writer::new(channel.requests()),
+            requests: node.writer(channel.requests(), spec.index()),
             responses: Reader::new(channel.responses()),
             visitor: visits.then(|| Visitor::new(channel.clone(), peer.directory.clone(), index)),
             channel,

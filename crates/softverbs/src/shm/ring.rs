@@ -12,7 +12,7 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::mem::mapping::{Mapped, Shareable, View};
+use crate::mem::mapping::{Mapped, Shareable, View, discard};
 use crate::mem::span::Span;
 use crate::queue::packet::{Extension, Header, Packet, flag};
 use crate::sync::{AtomicU32, AtomicU64};
@@ -26,6 +26,8 @@ const READ_AHEAD: u64 = 4;
 const PAYLOADS_AHEAD: u64 = 4;
 const MOST_LINES_AHEAD: u64 = 32;
 pub const SHORT_PAYLOAD: u64 = 1024;
+/// What a ring may use of its cells and its bytes before it is worth trimming.
+const SLIGHT_USE: Size = Size { cells: 32, bytes: 4096 };
 
 #[repr(C, align(64))]
 struct Cell {
@@ -158,19 +160,70 @@ impl Cursor {
     }
 }
 
-pub struct Writer {
-    at: Cursor,
-    /// The positions up to which the ring is known to be no more than half full.
+/// What a writer knows of its ring's free space, and of the memory that the ring holds.
+struct Room {
+    /// The positions up to which the ring is known to be no more than half full, and to need no trim scheduled.
     easy_cells: u64,
     easy_bytes: u64,
+    /// While a trim is scheduled: the writer's position when that was done.
+    trim_from: Option<u64>,
+    schedule_trim: Box<dyn Fn() + Send>,
+}
+
+impl Room {
+    /// Looks at the ACKs, for a packet that would end at byte `end`. None if it does not fit, and else its flags.
+    #[cold]
+    fn find(&mut self, at: &Cursor, end: u64) -> Option<u8> {
+        if self.trim_from.is_none() {
+            self.trim_later(at);
+        }
+        let (half_cells, half_bytes) = (at.size.cells / 2, at.size.bytes / 2);
+        self.easy_cells = at.acks.cells.load(Acquire).wrapping_add(half_cells);
+        self.easy_bytes = at.acks.bytes.load(Acquire).wrapping_add(half_bytes);
+        let (cells_over, bytes_over) =
+            ((at.position + 1).saturating_sub(self.easy_cells), end.saturating_sub(self.easy_bytes));
+        (cells_over <= half_cells && bytes_over <= half_bytes).then_some(if cells_over + bytes_over > 0 {
+            flag::ACK_REQUEST
+        } else {
+            0
+        })
+    }
+
+    fn trim_later(&mut self, at: &Cursor) {
+        self.trim_from = Some(at.position);
+        (self.schedule_trim)();
+    }
+}
+
+pub struct Writer {
+    at: Cursor,
+    room: Room,
     /// The packets written since one last came from the peer. Cells are fetched ahead from the second on: in an
     /// exchange that would take from the reader the cell that it looks at next.
     pub burst: u32,
 }
 
 impl Writer {
-    pub fn new(at: Cursor) -> Self {
-        Self { easy_cells: at.size.cells / 2, easy_bytes: at.size.bytes / 2, at, burst: 0 }
+    /// `schedule_trim` is to have [`Self::trim`] called after a while.
+    pub fn new(at: Cursor, schedule_trim: impl Fn() + Send + 'static) -> Self {
+        let (easy_cells, easy_bytes) = (SLIGHT_USE.cells, SLIGHT_USE.bytes);
+        let room = Room { easy_cells, easy_bytes, trim_from: None, schedule_trim: Box::new(schedule_trim) };
+        Self { at, room, burst: 0 }
+    }
+
+    /// Gives the ring's pages back to the system, if it is empty and has not been written since the trim was
+    /// scheduled. Otherwise it schedules another.
+    pub fn trim(&mut self) {
+        let (Some(from), at) = (self.room.trim_from, &self.at) else { return };
+        // The cells become zeros, which must not pass for a packet, so no number of the next lap may be zero.
+        let passes_zero = (at.position as u32).checked_add(at.size.cells as u32).is_none();
+        if from != at.position || self.acked() != at.position || passes_zero {
+            return self.room.trim_later(at);
+        }
+        // SAFETY: the byte ring follows the cells in one mapping.
+        discard(unsafe { Span::new(at.cells.as_ptr().cast_mut().cast(), at.size.len() as usize) });
+        (self.room.easy_cells, self.room.easy_bytes, self.room.trim_from) =
+            (at.position + SLIGHT_USE.cells, at.byte_position + SLIGHT_USE.bytes, None);
     }
 
     /// The number of packets written so far.
@@ -203,18 +256,9 @@ impl Writer {
         fill: impl FnOnce(Span<'_>) -> Result<(), E>,
     ) -> Result<bool, E> {
         let (payload, end) = self.at.payload(extension.is_some(), len).expect("a payload is at most a chunk");
-        if self.at.position >= self.easy_cells || end > self.easy_bytes {
-            let (acks, size) = (&self.at.acks, self.at.size);
-            (self.easy_cells, self.easy_bytes) = (
-                acks.cells.load(Acquire).wrapping_add(size.cells / 2),
-                acks.bytes.load(Acquire).wrapping_add(size.bytes / 2),
-            );
-            let (cells_over, bytes_over) =
-                ((self.at.position + 1).saturating_sub(self.easy_cells), end.saturating_sub(self.easy_bytes));
-            if cells_over > size.cells / 2 || bytes_over > size.bytes / 2 {
-                return Ok(false);
-            }
-            header.flags |= if cells_over + bytes_over > 0 { flag::ACK_REQUEST } else { 0 };
+        if self.at.position >= self.room.easy_cells || end > self.room.easy_bytes {
+            let Some(flags) = self.room.find(&self.at, end) else { return Ok(false) };
+            header.flags |= flags;
         }
         let (cell, number) = (self.at.cell(), self.at.number());
         if let Some(extension) = extension {

@@ -63,7 +63,7 @@ fn model(words: usize, check: impl Fn(Shared) + Send + Sync + 'static) {
 
 impl Shared {
     fn ring(&self) -> (Writer, Reader) {
-        (Writer::new(self.channel.requests()), Reader::new(self.channel.requests()))
+        (Writer::new(self.channel.requests(), || {}), Reader::new(self.channel.requests()))
     }
 }
 
