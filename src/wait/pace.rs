@@ -1,10 +1,12 @@
 //! The loop behind every blocking call: try, spin, yield, sleep, give up.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Signal;
+use super::sys::involuntary_switches;
 use crate::error::Result;
 
 /// How long a call may wait.
@@ -116,13 +118,11 @@ const QUICK_TRIES: u32 = 48;
 const SERVE_INTERVAL: Duration = Duration::from_micros(500);
 /// Idleness after which a spinner offers its core, in case the peer needs it.
 const YIELD_AFTER: Duration = Duration::from_micros(4);
-/// A yield that takes longer than this has run another thread.
-const LONE_YIELD: Duration = Duration::from_nanos(1200);
 
 /// Whether waiters share their cores, so that spinning only keeps the answer from coming.
 static CROWDED: AtomicBool = AtomicBool::new(false);
 
-/// Yields, and learns from how long that took who else wants the core.
+/// Yields, and learns from that who else wants the core.
 fn offer_core(age: u64, now: Instant) {
     /// A yield this long has given a whole time slice to another program. A sleeper would have been woken
     /// sooner, so for a while waiters spin and sleep without yielding.
@@ -133,11 +133,27 @@ fn offer_core(age: u64, now: Instant) {
         return;
     }
     std::thread::yield_now();
-    let away = now.elapsed();
-    CROWDED.store(away > LONE_YIELD && away < COSTLY_YIELD, Relaxed);
-    if away >= COSTLY_YIELD {
+    if now.elapsed() >= COSTLY_YIELD {
         LAST_COSTLY.store(age, Relaxed);
+        CROWDED.store(false, Relaxed);
+    } else if let Some(were_taken) = count_yield() {
+        CROWDED.store(were_taken, Relaxed);
     }
+}
+
+/// After every few of a thread's yields, says whether most have run another thread. Their duration cannot tell:
+/// a system call on one machine takes as long as a switch of threads on another.
+fn count_yield() -> Option<bool> {
+    const SAMPLE: u64 = 8;
+    thread_local! {
+        static YIELDS: Cell<u64> = const { Cell::new(0) };
+        static SWITCHES: Cell<u64> = const { Cell::new(0) };
+    }
+    YIELDS.set(YIELDS.get() + 1);
+    YIELDS.get().is_multiple_of(SAMPLE).then(|| {
+        let switches = involuntary_switches();
+        switches.wrapping_sub(SWITCHES.replace(switches)) > SAMPLE / 2
+    })
 }
 
 struct Clock {

@@ -6,6 +6,17 @@ pub use parking_lot::Mutex;
 pub use rustix::io;
 pub use rustix::thread::futex;
 
+/// How often this thread has left its core to another while it could have run on. Zero if the system does not say.
+#[allow(unsafe_code)]
+pub fn involuntary_switches() -> u64 {
+    // SAFETY: zeros are a valid `rusage`, and the call only fills it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw as u64
+    }
+}
+
 pub mod epoll {
     use std::mem::MaybeUninit;
     use std::os::fd::{AsRawFd, OwnedFd};

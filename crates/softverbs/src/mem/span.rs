@@ -93,6 +93,11 @@ impl<'a> Span<'a> {
         unsafe { self.part(last, 1).start.write_volatile(source.part(last, 1).start.read()) };
     }
 
+    pub fn zero(self) {
+        // SAFETY: the span is valid for `len` bytes.
+        unsafe { self.start.write_bytes(0, self.len) }
+    }
+
     /// A copy of the first bytes.
     #[inline(always)]
     pub fn read<T: FromBytes>(self) -> T {

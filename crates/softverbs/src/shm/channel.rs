@@ -223,6 +223,15 @@ impl Channel {
         self.ring(1, offset_of!(State, response_acks))
     }
 
+    /// Makes a channel that nobody uses any more as new, if it was used so little that this is cheap.
+    pub fn blank(&self) -> bool {
+        let is_cheap = self.requests().blank() && self.responses().blank();
+        if is_cheap {
+            self.view().span(self.entry & entry::PLACE, PAGE as usize).iter().for_each(|state| state.zero());
+        }
+        is_cheap
+    }
+
     /// Called by the process that does not own the channel. True if the owner is waiting for this to free it.
     pub fn leave(&self) -> bool {
         // The memory may be reused as soon as the flag is set, and so this is only a hint.

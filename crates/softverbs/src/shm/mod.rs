@@ -15,4 +15,5 @@ pub mod node;
 pub mod outlet;
 pub mod ring;
 pub mod socket;
+mod spares;
 pub mod visitor;

@@ -13,6 +13,7 @@ use super::fabric::Fabric;
 use super::link::Lease;
 use super::loans::{Lender, MANY};
 use super::ring::{Cursor, Writer};
+use super::spares::Spares;
 use crate::error::Result;
 use crate::mem::heap::{Heap, Straggler};
 use crate::mem::keys::Grant;
@@ -39,7 +40,7 @@ pub struct OwnChannel {
     is_done: AtomicBool,
     /// Lives for as long as the guest may touch anything.
     guest: Option<Arc<()>>,
-    heap: Arc<Heap>,
+    spares: Arc<Spares>,
     address: usize,
 }
 
@@ -73,9 +74,9 @@ impl OwnChannel {
 
 impl Drop for OwnChannel {
     fn drop(&mut self) {
-        let _ = self.heap.free(self.address);
+        self.spares.give(self.address, &self.channel);
         if self.guest.take().is_some_and(|guest| Arc::weak_count(&guest) > 0) {
-            self.heap.end_quarantines();
+            self.spares.heap.end_quarantines();
         }
     }
 }
@@ -87,6 +88,7 @@ pub struct Node {
     /// Peers may reach the regions in this process's heap by themselves, and it theirs.
     pub shortcuts: bool,
     lender: Mutex<Lender>,
+    spares: Arc<Spares>,
     /// By the index of their queue pair, closed ones included.
     channels: Mutex<FxHashMap<u32, Vec<Arc<OwnChannel>>>>,
     channels_made: AtomicU64,
@@ -105,6 +107,7 @@ impl Node {
             fabric: Fabric::new(fabric, directory.clone(), timers.clone())?,
             lender: Mutex::new(Lender::new(heap.clone(), directory.clone())),
             shortcuts: accept_fences() && shortcuts,
+            spares: Arc::new(Spares::new(heap.clone())),
             channels: Mutex::default(),
             channels_made: 0.into(),
             evicting: Mutex::default(),
@@ -117,12 +120,13 @@ impl Node {
     /// A new, open channel for the queue pair with this index, which the process behind `link` may use.
     pub fn open_channel(&self, index: u32, link: Lease) -> Result<Arc<OwnChannel>> {
         let size = if self.channels.lock().len() < LARGE_CHANNELS { entry::LARGE } else { 0 };
-        let (address, place) = self.heap.allocate(Channel::len(size))?;
+        let (address, place) = self.spares.take(size)?;
         let serial = self.channels_made.fetch_add(1, Relaxed) << entry::SERIAL_SHIFT;
         let channel = Channel::new(self.heap.view(), serial | place | size | entry::CHANNEL)?;
         channel.terms.is_open.store(1, Relaxed);
-        let (guest, heap) = (Some(Arc::new(())), self.heap.clone());
-        let own = Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, heap, address });
+        let (guest, spares) = (Some(Arc::new(())), self.spares.clone());
+        let own =
+            Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, spares, address });
         self.channels.lock().entry(index).or_default().push(own.clone());
         Ok(own)
     }

@@ -108,6 +108,17 @@ impl Cursor {
         })
     }
 
+    /// Clears the cells of a ring that nobody uses any more, if its reader has taken all and that was little.
+    pub fn blank(&self) -> bool {
+        let (cells, bytes) = (self.acks.cells.load(Acquire), self.acks.bytes.load(Acquire));
+        let is_slight = cells < SLIGHT_USE.cells && bytes <= SLIGHT_USE.bytes;
+        let is_cheap = is_slight && self.cells[cells as usize].head.load(Acquire) == 0;
+        if is_cheap {
+            self.cells[..cells as usize].iter().for_each(|cell| cell.head.store(0, Relaxed));
+        }
+        is_cheap
+    }
+
     /// The longest payload: no more than a quarter of the ring, so that it fits in a ring that is half empty.
     #[inline(always)]
     fn chunk(&self) -> usize {
