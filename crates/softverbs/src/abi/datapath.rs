@@ -176,7 +176,7 @@ pub unsafe fn post_all<'a>(
                         "opcode {} was not in send_ops_flags when the QP was created", request.opcode
                     ));
                 }
-                requester.sq.check(&request, ahead)?;
+                requester.sq.check(&request, qp.spec.service, ahead)?;
             }
             { requests }.try_for_each(|request| requester.post(request, round))
         })

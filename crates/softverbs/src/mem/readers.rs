@@ -3,6 +3,7 @@
 //! A reader announces itself with plain stores to a line of its own, so lookups in different threads share
 //! nothing that is written. Deregistration pays for that with a heavy fence.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -63,24 +64,39 @@ pub struct KeyReader(Arc<Presence>);
 
 impl KeyReader {
     #[inline(always)]
-    pub fn enter<'a>(&'a mut self, readers: &Readers) -> Inside<'a> {
-        let steps = &self.0.steps;
-        steps.store(steps.load(Relaxed).wrapping_add(1), Relaxed);
-        // Pairs with the heavy fence: either the key is seen to be gone, or this reader is seen inside.
-        biased_lock::light_fence();
-        if !self.0.listed.load(Relaxed) {
-            readers.list(&self.0);
-        }
-        Inside(steps)
+    pub fn pass(&mut self) -> Pass<'_> {
+        Pass { presence: &self.0, is_inside: false.into() }
     }
 }
 
-/// While this lives, no deregistration returns.
-pub struct Inside<'a>(&'a AtomicU32);
+/// From its first [`Self::enter`] until it is dropped, no deregistration returns.
+pub struct Pass<'a> {
+    presence: &'a Arc<Presence>,
+    is_inside: Cell<bool>,
+}
 
-impl Drop for Inside<'_> {
+impl Pass<'_> {
+    #[inline(always)]
+    pub fn enter(&self, readers: &Readers) {
+        if self.is_inside.replace(true) {
+            return;
+        }
+        let Presence { steps, listed } = &**self.presence;
+        steps.store(steps.load(Relaxed).wrapping_add(1), Relaxed);
+        // Pairs with the heavy fence: either the key is seen to be gone, or this reader is seen inside.
+        biased_lock::light_fence();
+        if !listed.load(Relaxed) {
+            readers.list(self.presence);
+        }
+    }
+}
+
+impl Drop for Pass<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.store(self.0.load(Relaxed).wrapping_add(1), Release);
+        if self.is_inside.get() {
+            let steps = &self.presence.steps;
+            steps.store(steps.load(Relaxed).wrapping_add(1), Release);
+        }
     }
 }

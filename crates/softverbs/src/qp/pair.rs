@@ -162,11 +162,10 @@ impl Qp {
     pub fn poll(&self, half: Source, round: &mut Round<'_>) -> bool {
         round.effects = 0;
         if half.is_requester() {
-            return self
-                .sending
-                .0
-                .try_lock()
-                .is_some_and(|locked| self.send_locked(locked, round, Requester::poll));
+            return self.sending.0.try_lock().is_some_and(
+                #[inline(always)]
+                |locked| self.send_locked(locked, round, Requester::poll),
+            );
         }
         self.responder.0.try_lock().is_some_and(
             #[inline(always)]

@@ -26,7 +26,7 @@ use crate::shm::channel::Verdict;
 use crate::shm::datagram::{Outboxes, PATIENCE};
 use crate::shm::directory::{Attention, Source};
 use crate::shm::link::Lease;
-use crate::shm::outlet::{Credentials, Outcome, Outlet, Progress};
+use crate::shm::outlet::{Credentials, Envelope, Outcome, Outlet, Progress};
 use crate::shm::ring::Writer;
 use crate::timers::Timer;
 
@@ -56,7 +56,7 @@ pub struct Requester {
     psn: u32,
     max_len: u32,
     read_depth: u32,
-    /// The flags that every packet has.
+    /// The flags that every request's last packet has.
     flags: u8,
     mtu: u32,
     qkey: u32,
@@ -116,6 +116,7 @@ impl Requester {
         (self.read_depth, self.mtu, self.qkey) =
             (attr.max_rd_atomic.max(1).into(), mtu_bytes(attr.path_mtu), attr.qkey);
         self.flags = if attr.rnr_retry == 0 { flag::NO_RNR_RETRY } else { 0 };
+        self.flags |= if self.sq.spec.signal_all { flag::ACK_REQUEST } else { 0 };
         (self.is_limited, self.is_clear) = (attributes.is_limited(&self.sq.spec.device), false);
     }
 
@@ -125,7 +126,7 @@ impl Requester {
         self.outlet.iter_mut().for_each(|outlet| outlet.requests.burst = 0);
     }
 
-    /// Posts a request. There is one path, which is compiled once more for each of the commonest kinds.
+    /// Posts a request. There is one path, which is compiled once more for each of the commonest kinds on RC.
     #[inline(always)]
     pub fn post(&mut self, request: Request<'_>, round: &mut Round<'_>) -> Result {
         match (request.list.len(), request.opcode) {
@@ -149,20 +150,24 @@ impl Requester {
         narrow: Narrow<'_, OPCODE, ENTRIES>,
         round: &mut Round<'_>,
     ) -> Result {
-        self.post_one(&narrow.request(), round)
+        if self.sq.spec.service != Service::Rc {
+            return self.post_any(&narrow.request(), round);
+        }
+        self.post_one(&narrow.request(), Service::Rc, round)
     }
 
     #[inline(never)]
     fn post_any(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Result {
-        self.post_one(request, round)
+        self.post_one(request, self.sq.spec.service, round)
     }
 
+    /// `service` is the queue pair's, here and below. It is an argument so that the compiler can keep it as a constant.
     #[inline(always)]
-    fn post_one(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Result {
-        self.sq.take_slot(request)?;
+    fn post_one(&mut self, request: &Request<'_>, service: Service, round: &mut Round<'_>) -> Result {
+        self.sq.take_slot(request, service)?;
         if !(self.is_clear
             && !request.is_local()
-            && matches!(self.issue(request, round), Ok(Progress::Executed | Progress::Sent(_))))
+            && matches!(self.issue(request, service, round), Ok(Progress::Executed | Progress::Sent(_))))
         {
             self.enqueue(&{ *request }, round);
         }
@@ -185,7 +190,7 @@ impl Requester {
 
     /// The header of a request's last packet.
     #[inline(always)]
-    fn header(&self, request: &Request<'_>) -> Header {
+    fn header(&self, request: &Request<'_>, service: Service) -> Header {
         let (opcode, flags) = match request.opcode {
             IBV_WR_SEND_WITH_IMM => (opcode::SEND, flag::IMMEDIATE),
             IBV_WR_SEND_WITH_INV => (opcode::SEND, flag::INVALIDATE),
@@ -204,18 +209,13 @@ impl Requester {
         } else {
             request.imm()
         };
-        let wants_ack = self.sq.signals(request) && self.sq.spec.service.is_reliable();
-        let solicited = request.has(ibv_send_flags::IBV_SEND_SOLICITED);
-        let flags = self.flags
-            | flags
-            | (u8::from(wants_ack) * flag::ACK_REQUEST)
-            | (u8::from(solicited) * flag::SOLICITED);
-        Header { opcode, flags, imm }
+        let unwanted = if service.is_reliable() { 0 } else { flag::ACK_REQUEST };
+        Header { opcode, flags: (self.flags | flags | request.packet_flags()) & !unwanted, imm }
     }
 
     /// Starts or goes on with the oldest request that has not left.
     #[inline(always)]
-    fn issue(&mut self, request: &Request<'_>, round: &mut Round<'_>) -> Outcome {
+    fn issue(&mut self, request: &Request<'_>, service: Service, round: &mut Round<'_>) -> Outcome {
         if request.len > self.max_len.into() {
             return Err(self.why_too_long(request.len));
         }
@@ -225,27 +225,39 @@ impl Requester {
         {
             return Ok(Progress::Blocked);
         }
-        let header = self.header(request);
+        let header = self.header(request, service);
         let progress = match &mut self.outlet {
             Some(outlet) if outlet.is_open() => {
+                let srq = (service == Service::Xrc).then(|| request.srq());
                 let is_drained =
                     |ring: &Writer| self.sq.is_drained() || self.sq.is_drained_by(ring.acked(), round);
-                outlet.transmit(request, header, is_drained, &self.host.keys.lookup(&mut self.reader))?
+                outlet.transmit(
+                    request,
+                    Envelope { header, srq },
+                    is_drained,
+                    self.host.keys.lookup(&mut self.reader),
+                )?
             }
             _ => self.issue_unconnected(&{ *request }, header, round)?,
         };
-        self.account(request, &progress, round);
+        self.account(request, service, &progress, round);
         Ok(progress)
     }
 
     #[inline(always)]
-    fn account(&mut self, request: &Request<'_>, progress: &Progress, round: &mut Round<'_>) {
+    fn account(
+        &mut self,
+        request: &Request<'_>,
+        service: Service,
+        progress: &Progress,
+        round: &mut Round<'_>,
+    ) {
         match *progress {
             Progress::Executed => self.sq.note_executed(request, round),
             Progress::Sent(end) => {
                 self.psn = self.psn.wrapping_add(1);
                 round.effects |= effect::PEER_HAS_NEWS;
-                if self.sq.spec.service.is_reliable() {
+                if service.is_reliable() {
                     self.sq.note_sent(request, end)
                 } else {
                     self.sq.note_executed(request, round)
@@ -488,11 +500,11 @@ impl Requester {
             Some(outlet) if !outlet.is_ordinary() => {
                 let progress = outlet.exception(&request)?;
                 self.psn = self.psn.wrapping_add(matches!(progress, Progress::Executed).into());
-                self.account(&request, &progress, round);
+                self.account(&request, self.sq.spec.service, &progress, round);
                 Ok(progress)
             }
             Some(outlet) if let Some(stall) = outlet.closure() => Ok(Progress::Stalled(stall)),
-            _ => self.issue(&request, round),
+            _ => self.issue(&request, self.sq.spec.service, round),
         }
     }
 

@@ -65,6 +65,17 @@ impl<T> Fifo<T> {
         Some(value)
     }
 
+    /// Drops values from the front for as long as `unwanted` picks them, and gives their number.
+    #[inline(always)]
+    pub fn pop_while(&mut self, unwanted: impl Fn(&T) -> bool) -> usize
+    where
+        T: Copy,
+    {
+        let count = self.iter().take_while(|value| unwanted(value)).count();
+        self.head += count;
+        count
+    }
+
     pub fn retain(&mut self, wanted: impl Fn(&T) -> bool) {
         for _ in 0..self.len() {
             if let Some(value) = self.pop().filter(&wanted) {

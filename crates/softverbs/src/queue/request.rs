@@ -6,6 +6,7 @@ use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
 use super::address::Ah;
+use super::packet::flag;
 use crate::ffi::{Owned, copy};
 use crate::mem::guarded::{Denied, Memory};
 use crate::mem::keys::{Asker, Bind, Lookup, access, for_each_piece, total_len};
@@ -129,6 +130,16 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub fn has(&self, flag: ibv_send_flags) -> bool {
         self.wr.send_flags & flag.0 != 0
+    }
+
+    /// `ACK_REQUEST` if it is signalled, and `SOLICITED` if it is that.
+    #[inline(always)]
+    pub fn packet_flags(&self) -> u8 {
+        const {
+            assert!(ibv_send_flags::IBV_SEND_SIGNALED.0 == flag::ACK_REQUEST as u32);
+            assert!(ibv_send_flags::IBV_SEND_SOLICITED.0 == flag::SOLICITED as u32);
+        }
+        self.wr.send_flags as u8 & (flag::ACK_REQUEST | flag::SOLICITED)
     }
 
     #[inline(always)]

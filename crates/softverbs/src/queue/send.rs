@@ -89,7 +89,7 @@ impl SendQueue {
 
     /// Whether a request could be posted after `ahead` others.
     #[inline(always)]
-    pub fn check(&self, request: &Request<'_>, ahead: u32) -> Result {
+    pub fn check(&self, request: &Request<'_>, service: Service, ahead: u32) -> Result {
         let (cap, limits, count, len) =
             (&self.spec.cap, &self.spec.device.limits, request.list.len(), request.len);
         if self.posted.wrapping_sub(self.freed.0.load(Relaxed)) + ahead >= self.slots {
@@ -108,9 +108,9 @@ impl SendQueue {
         );
         if request.is_inline() {
             ensure!(!request.fetches(), EINVAL, "a read or an atomic cannot be inline");
-            let most = &cap.max_inline_data;
-            ensure!(len <= u64::from(*most), EINVAL, "{} bytes are inline, and max_inline_data is {most}", {
-                len
+            let most = cap.max_inline_data;
+            ensure!(len <= most.into(), EINVAL, "{} bytes are inline, and max_inline_data is {}", { len }, {
+                most
             });
             let most = &limits.inline_sge;
             ensure!(fits(*most), EINVAL, "inline data comes from {} entries, and the limit is {most}", {
@@ -124,7 +124,7 @@ impl SendQueue {
             ensure!(fits(most), EINVAL, "num_sge is {}, and max_sge_rd is {}", { count }, { most });
         }
         ensure!(
-            !request.is_send() || self.spec.service != Service::Ud || request.ah().is_some(),
+            !request.is_send() || service != Service::Ud || request.ah().is_some(),
             EINVAL,
             "the address handle is null"
         );
@@ -159,8 +159,8 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    pub fn take_slot(&mut self, request: &Request<'_>) -> Result {
-        self.check(request, 0)?;
+    pub fn take_slot(&mut self, request: &Request<'_>, service: Service) -> Result {
+        self.check(request, service, 0)?;
         self.posted = self.posted.wrapping_add(1);
         Ok(())
     }
@@ -263,9 +263,12 @@ impl SendQueue {
     #[inline(always)]
     pub fn retire(&mut self, position: u64, round: &mut Round<'_>) {
         let position = position.min(NEEDS_RESPONSE - 1);
-        while let Some(&sent) = self.in_flight.front().filter(|sent| sent.end <= position) {
+        loop {
+            let silent = self.in_flight.pop_while(|sent| sent.end <= position && !sent.signalled);
+            self.ended = self.ended.wrapping_add(silent as u32);
+            let Some(&sent) = self.in_flight.front().filter(|sent| sent.end <= position) else { break };
             self.in_flight.pop();
-            self.signalled -= u32::from(sent.signalled);
+            self.signalled -= 1;
             self.end(sent, IBV_WC_SUCCESS, round);
         }
     }

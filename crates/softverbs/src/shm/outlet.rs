@@ -59,6 +59,15 @@ pub struct Credentials {
     pub is_neighbour: bool,
 }
 
+/// What a request's packets carry besides its own fields.
+#[derive(Clone, Copy)]
+pub struct Envelope {
+    /// That of its last packet.
+    pub header: Header,
+    /// Only on XRC.
+    pub srq: Option<u32>,
+}
+
 pub struct Outlet {
     pub requests: Writer,
     pub responses: Reader,
@@ -67,7 +76,6 @@ pub struct Outlet {
     is_neighbour: bool,
     visitor: Option<Visitor>,
     pd: u32,
-    is_xrc: bool,
     /// The rights that the buffers of a read need.
     landing_rights: u32,
     /// How many bytes of the current request have gone as packets, or else have been copied directly.
@@ -137,7 +145,6 @@ impl Outlet {
             doorbell,
             is_neighbour: ours.is_neighbour,
             pd: spec.pd,
-            is_xrc: spec.service == Service::Xrc,
             // On iWARP the peer writes a read's data, so it needs the right to.
             landing_rights: access::LOCAL_WRITE
                 | if spec.device.is_iwarp() { access::REMOTE_WRITE } else { 0 },
@@ -238,15 +245,14 @@ impl Outlet {
         }
     }
 
-    /// Starts or goes on with a request, whose last packet is to have the header `last`. `is_drained` says whether
-    /// all before it have ended, given the ACKs of the ring.
+    /// Starts or goes on with a request. `is_drained` says whether all before it have ended, given the ACKs of the ring.
     #[inline(always)]
     pub fn transmit(
         &mut self,
         request: &Request<'_>,
-        last: Header,
+        envelope: Envelope,
         is_drained: impl FnOnce(&Writer) -> bool,
-        keys: &Lookup<'_>,
+        keys: Lookup<'_>,
     ) -> Outcome {
         let (addr, key) = request.target();
         let right = match request.opcode {
@@ -254,19 +260,19 @@ impl Outlet {
             IBV_WR_RDMA_WRITE => access::REMOTE_WRITE,
             _ if request.is_atomic() && addr % 8 == 0 && request.list.len() == 1 => access::REMOTE_ATOMIC,
             _ if request.is_send() && request.len >= WORTH_PLACING.into() => {
-                return self.send_long(&{ *request }, last, keys);
+                return self.send_long(&{ *request }, &{ envelope }, &{ keys });
             }
-            _ => return self.write_packets(request, last, keys),
+            _ => return self.write_packets(request, &envelope, &keys),
         };
         if let Some(target) = self.find(key, right, addr, request.len) {
             if !is_drained(&self.requests) {
                 return Ok(Progress::NeedsDrain);
             }
-            if let Some(is_whole) = self.copy_piece(request, target, keys)? {
+            if let Some(is_whole) = self.copy_piece(request, target, &keys)? {
                 return Ok(if is_whole { Progress::Executed } else { Progress::Partly });
             }
         }
-        self.write_packets_apart(&{ *request }, last, keys)
+        self.write_packets_apart(&{ *request }, &{ envelope }, &{ keys })
     }
 
     #[inline(always)]
@@ -346,7 +352,7 @@ impl Outlet {
 
     /// Copies a message into the receive that it is bound to consume, if that is on offer, and sends only word of it.
     #[inline(never)]
-    fn send_long(&mut self, request: &Request<'_>, last: Header, keys: &Lookup<'_>) -> Outcome {
+    fn send_long(&mut self, request: &Request<'_>, envelope: &Envelope, keys: &Lookup<'_>) -> Outcome {
         let (number, total) = (self.receives_used, request.len as u32);
         if self.copied != total {
             let buffer = self
@@ -359,11 +365,11 @@ impl Outlet {
             match target.map_or(Ok(None), |target| self.copy_piece(request, target, keys))? {
                 Some(true) => self.copied = total,
                 Some(false) => return Ok(Progress::Partly),
-                None => return self.write_packets_apart(request, last, keys),
+                None => return self.write_packets_apart(request, envelope, keys),
             }
         }
         let (header, extension) = (
-            Header { opcode: opcode::PLACED, ..last },
+            Header { opcode: opcode::PLACED, ..envelope.header },
             Extension { addr: number, total, ..Extension::default() },
         );
         if self.requests.write(header, Some(extension), 0, |_| Ok::<_, Infallible>(())) != Ok(true) {
@@ -376,17 +382,22 @@ impl Outlet {
 
     /// [`Self::write_packets`] for all that is not a short send, which so keeps its own code short.
     #[inline(never)]
-    fn write_packets_apart(&mut self, request: &Request<'_>, last: Header, keys: &Lookup<'_>) -> Outcome {
+    fn write_packets_apart(
+        &mut self,
+        request: &Request<'_>,
+        envelope: &Envelope,
+        keys: &Lookup<'_>,
+    ) -> Outcome {
         self.copied = 0;
-        self.write_packets(request, last, keys)
+        self.write_packets(request, envelope, keys)
     }
 
     #[inline(always)]
-    fn write_packets(&mut self, request: &Request<'_>, last: Header, keys: &Lookup<'_>) -> Outcome {
-        let (pd, total) = (self.pd, request.len as u32);
+    fn write_packets(&mut self, request: &Request<'_>, envelope: &Envelope, keys: &Lookup<'_>) -> Outcome {
+        let (pd, total, Envelope { header: last, srq }) = (self.pd, request.len as u32, *envelope);
         // Any chunk holds a send that is too short to be placed.
         let is_whole = request.len < WORTH_PLACING.into() || request.len <= self.requests.chunk() as u64;
-        let mut extension = Extension { total, srq: request.srq(), ..Extension::default() };
+        let mut extension = Extension { total, srq: srq.unwrap_or(0), ..Extension::default() };
         if !request.is_send() {
             (extension.addr, extension.key) = request.target();
         }
@@ -407,7 +418,7 @@ impl Outlet {
             if !is_whole && self.sent == 0 {
                 request.check_buffers(keys, pd, access::LOCAL_READ).map_err(Failure::of_local_key)?;
             }
-            let (is_extended, start) = (!request.is_send() || !is_whole || self.is_xrc, self.sent);
+            let (is_extended, start) = (!request.is_send() || !is_whole || srq.is_some(), self.sent);
             loop {
                 extension.offset = if is_whole { 0 } else { self.sent };
                 let len = if is_whole {

@@ -266,12 +266,12 @@ impl Writer {
         len: usize,
         fill: impl FnOnce(Span<'_>) -> Result<(), E>,
     ) -> Result<bool, E> {
+        let (cell, number, position) = (self.at.cell(), self.at.number(), self.at.position);
         let (payload, end) = self.at.payload(extension.is_some(), len).expect("a payload is at most a chunk");
-        if self.at.position >= self.room.easy_cells || end > self.room.easy_bytes {
+        if position >= self.room.easy_cells || end > self.room.easy_bytes {
             let Some(flags) = self.room.find(&self.at, end) else { return Ok(false) };
             header.flags |= flags;
         }
-        let (cell, number) = (self.at.cell(), self.at.number());
         if let Some(extension) = extension {
             header.flags |= flag::EXTENDED;
             self.at.body().part(0, size_of::<Extension>()).copy_from(Span::of(&extension));
@@ -281,7 +281,7 @@ impl Writer {
         let rest = len as u64 | u64::from(header.opcode) << 16 | u64::from(header.flags) << 24;
         cell.head.store(u64::from(number) | rest << 32, Release);
         let room = end - std::mem::replace(&mut self.at.byte_position, end);
-        self.at.position += 1;
+        self.at.position = position + 1;
         self.burst = self.burst.wrapping_add(1);
         if (1..=SHORT_PAYLOAD).contains(&room) && self.burst >= 2 {
             let lines = (PAYLOADS_AHEAD * room / LINE).min(MOST_LINES_AHEAD);
