@@ -66,7 +66,6 @@ pub struct Requester {
     /// In SQD, until the queue has drained: whether an event is to tell of that.
     pub draining: Option<bool>,
     retries: Retries,
-    polls_skipped: u8,
     reader: KeyReader,
     host: Arc<Host>,
 }
@@ -93,7 +92,6 @@ impl Requester {
             is_mute: false,
             draining: None,
             retries: Retries::default(),
-            polls_skipped: 0,
             reader: KeyReader::default(),
             host,
         }
@@ -130,7 +128,9 @@ impl Requester {
     #[inline(always)]
     pub fn post(&mut self, request: Request<'_>, round: &mut Round<'_>) -> Result {
         match (request.list.len(), request.opcode) {
-            (1, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 1>(), round),
+            (1, IBV_WR_SEND) if self.sq.spec.service == Service::Rc => {
+                self.post_one(&request.narrowed::<IBV_WR_SEND, 1>().request(), Service::Rc, round)
+            }
             (2, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 2>(), round),
             (1, IBV_WR_RDMA_READ) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_READ, 1>(), round),
             (1, IBV_WR_RDMA_WRITE) => self.post_narrow(request.narrowed::<IBV_WR_RDMA_WRITE, 1>(), round),
@@ -324,9 +324,7 @@ impl Requester {
     #[inline(always)]
     pub fn poll(&mut self, round: &mut Round<'_>) -> bool {
         let Some(outlet) = self.outlet.as_mut().filter(|_| self.sq.awaits_ack()) else { return false };
-        // ACKs cost a cache miss, which should seldom delay a message.
-        self.polls_skipped = if round.taken == 0 { 0 } else { (self.polls_skipped + 1) % 16 };
-        let has_news = self.polls_skipped == 0 && outlet.has_news(self.acked);
+        let has_news = outlet.has_news(self.acked);
         if has_news {
             self.advance(round);
         }

@@ -7,7 +7,7 @@ use rdma_sys::ibv_wc;
 use super::cq::{Completion, CompletionQueue};
 
 /// The most bytes that are copied under one taking of a half's lock.
-pub const PIECE: usize = 256 << 10;
+pub const PIECE: usize = 1 << 20;
 
 /// What the work on a half leaves to be done, mostly once the lock is released.
 pub mod effect {
