@@ -74,3 +74,20 @@ fn an_oversized_packet_is_refused() {
     first_cell.copy_from(Span::of(&(u64::from(u16::MAX) << 32 | 1)));
     assert!(reader.peek().is_err());
 }
+
+#[test]
+fn only_a_channel_that_was_drained_and_hardly_used_is_blanked() {
+    for (written, taken, is_blanked) in [(0, 0, true), (31, 31, true), (5, 4, false), (32, 32, false)] {
+        let (channel, mut writer, mut reader) = looped(entry::LARGE);
+        assert!((0..written).all(|_| write(&mut writer, b"old")));
+        assert!((0..taken).all(|_| read(&mut reader).is_some()));
+        channel.leave();
+        assert_eq!(channel.blank(), is_blanked);
+        if is_blanked {
+            let (mut writer, mut reader) =
+                (Writer::new(channel.requests(), || {}), Reader::new(channel.requests()));
+            assert!(!channel.has_guest_left() && writer.acked() == 0 && write(&mut writer, b"new"));
+            assert_eq!(Vec::from_iter(std::iter::from_fn(|| read(&mut reader))), [(0, b"new".to_vec())]);
+        }
+    }
+}
