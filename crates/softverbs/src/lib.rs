@@ -19,6 +19,8 @@ pub mod fuzz;
 mod link_tests;
 mod mem;
 mod numbers;
+#[cfg(test)]
+mod poll_tests;
 mod progress;
 mod qp;
 mod queue;

@@ -91,3 +91,16 @@ fn only_a_channel_that_was_drained_and_hardly_used_is_blanked() {
         }
     }
 }
+
+#[test]
+fn a_stuck_reader_keeps_no_trim_scheduled() {
+    let (channel, _, _) = looped(0);
+    let (schedule, scheduled) = std::sync::mpsc::channel();
+    let mut writer = Writer::new(channel.requests(), move || schedule.send(()).unwrap());
+    assert!(write(&mut writer, &[1; 5000]));
+    (0..5).for_each(|_| writer.trim());
+    // One for the write, and one for the look that found it.
+    assert_eq!(scheduled.try_iter().count(), 2);
+    assert!(write(&mut writer, b"more"));
+    assert_eq!(scheduled.try_iter().count(), 1);
+}

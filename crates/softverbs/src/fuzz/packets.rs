@@ -2,43 +2,28 @@
 
 use std::convert::Infallible;
 use std::mem::MaybeUninit;
-use std::ptr::null_mut;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arbitrary::{Result, Unstructured};
-use rdma_sys::ibv_qp_state::*;
 use rdma_sys::ibv_qp_type::*;
 use rdma_sys::ibv_wr_opcode::*;
 use rdma_sys::*;
 
-use super::rig::{near, new_fabric, process_on, serve_sockets, small_qp};
+use super::rig::{End, near, new_fabric, serve_sockets};
 use crate::ffi::zeroed;
 use crate::mem::keys::Grant;
 use crate::mem::span::Span;
-use crate::progress::watchlist::Cq;
-use crate::qp::pair::Qp;
 use crate::queue::packet::{DatagramExtension, Extension, Header, flag, opcode};
 use crate::queue::request::Request;
 use crate::queue::round::Round;
-use crate::queue::transitions::mask;
-use crate::runtime::process::Process;
 use crate::shm::channel::Channel;
 use crate::shm::directory::{Attention, Source, entry};
 use crate::shm::link::kind;
 use crate::shm::ring::Writer;
-use crate::verbs::{context, cq, memory, qp};
+use crate::verbs::qp;
 
 /// Of four such parts of the victim's memory, the second has all rights and the third may only be read.
 const PART: usize = 4096;
-
-/// A process with one queue pair.
-struct End {
-    process: Process,
-    pd: *mut ibv_pd,
-    cq: Arc<Cq>,
-    qp: Arc<Qp>,
-}
 
 struct Victim {
     end: End,
@@ -60,12 +45,12 @@ struct Peer {
 pub fn records(input: &mut Unstructured<'_>) -> Result<bool> {
     let (mut memory, fabric) = (vec![0_u8; 4 * PART], new_fabric());
     let kind = *input.choose(&[IBV_QPT_RC, IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD])?;
-    let (ours, theirs) = (End::new(&fabric, kind), End::new(&fabric, kind));
+    let (ours, theirs) = (End::new(&fabric, kind, 12), End::new(&fabric, kind, 12));
     ours.connect(&theirs);
     theirs.connect(&ours);
     let start = memory.as_mut_ptr().expose_provenance();
     let victim = Victim {
-        regions: [(1, 15), (2, 4)].map(|(part, rights)| ours.register(start + part * PART, rights)),
+        regions: [(1, 15), (2, 4)].map(|(part, rights)| ours.register(start + part * PART, PART, rights)),
         end: ours,
     };
     let mut peer = Peer::new(theirs, &victim.end);
@@ -93,79 +78,6 @@ pub fn records(input: &mut Unstructured<'_>) -> Result<bool> {
     process.with(|cm| qp::destroy_qp(&mut cm.verbs, qp.handle())).unwrap();
     assert!(memory[..PART].iter().chain(&memory[2 * PART..]).all(|&byte| byte == 0));
     Ok(memory.iter().any(|&byte| byte != 0))
-}
-
-impl End {
-    fn new(fabric: &str, kind: ibv_qp_type::Type) -> Self {
-        let process = process_on(fabric, "");
-        let (pd, cq, qp) = process.with(|cm| {
-            let (device, verbs) = (cm.verbs.devices[0].raw(), &mut cm.verbs);
-            let context = context::open_device(verbs, device).unwrap();
-            let (pd, cq) = (
-                context::alloc_pd(verbs, context).unwrap(),
-                cq::create_cq(verbs, context, 12, null_mut(), null_mut(), 0).unwrap(),
-            );
-            let qp = qp::create_qp(verbs, pd, &mut small_qp(kind, cq)).unwrap();
-            (pd, verbs.cqs.find(cq).unwrap().cq.clone(), verbs.qps.find(qp).unwrap().qp.clone())
-        });
-        Self { process, pd, cq, qp }
-    }
-
-    fn register(&self, start: usize, rights: u32) -> Grant {
-        self.process.with(|cm| {
-            let grant = memory::plan(
-                &cm.verbs,
-                self.pd,
-                std::ptr::with_exposed_provenance_mut(start),
-                PART,
-                start as u64,
-                rights,
-            )
-            .unwrap();
-            let mr = memory::register(&mut cm.verbs, self.pd, grant, true).unwrap();
-            cm.verbs.regions.find(mr).unwrap().1
-        })
-    }
-
-    fn connect(&self, peer: &Self) {
-        use mask::*;
-        let mut attr = ibv_qp_attr {
-            port_num: 1,
-            qp_access_flags: 15,
-            path_mtu: ibv_mtu::IBV_MTU_1024,
-            dest_qp_num: peer.qp.spec.number,
-            ah_attr: self.qp.spec.device.path_to(0),
-            max_dest_rd_atomic: 2,
-            max_rd_atomic: 2,
-            rnr_retry: 7,
-            ..zeroed()
-        };
-        let path = AV | PATH_MTU | DEST_QPN | RQ_PSN;
-        let masks = match self.qp.spec.kind {
-            IBV_QPT_UD => [QKEY, 0, 0],
-            IBV_QPT_UC => [ACCESS_FLAGS, path, 0],
-            _ => [
-                ACCESS_FLAGS,
-                path | MAX_DEST_RD_ATOMIC | MIN_RNR_TIMER,
-                TIMEOUT | RETRY_CNT | RNR_RETRY | MAX_QP_RD_ATOMIC,
-            ],
-        };
-        for ((state, common), own) in
-            [(IBV_QPS_INIT, PORT | PKEY_INDEX), (IBV_QPS_RTR, 0), (IBV_QPS_RTS, SQ_PSN)]
-                .into_iter()
-                .zip(masks)
-        {
-            attr.qp_state = state;
-            self.qp.modify(&attr, STATE | common | own, |_| None).unwrap();
-        }
-    }
-
-    /// The channel by which the queue pair takes requests, if it has one.
-    fn channel(&self) -> Option<Channel> {
-        let node = &self.process.host.node;
-        let found = node.directory.entry(self.qp.spec.index()).load(Relaxed);
-        (found & entry::CHANNEL != 0).then(|| Channel::new(node.heap.view(), found).unwrap())
-    }
 }
 
 impl Victim {
@@ -217,7 +129,7 @@ impl Peer {
             [outbox.clone(), outbox]
         });
         channels[0].guest.mtu.store(1024, Relaxed);
-        let region = end.register(node.heap.allocate(PART).unwrap().0, 15);
+        let region = end.register(node.heap.allocate(PART).unwrap().0, PART, 15);
         Self {
             requests: Writer::new(channels[0].requests(), || {}),
             responses: Writer::new(channels[1].responses(), || {}),

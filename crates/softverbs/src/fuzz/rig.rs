@@ -2,16 +2,29 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
+use std::ptr::null_mut;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arbitrary::{Result, Unstructured};
+use rdma_sys::ibv_qp_state::*;
+use rdma_sys::ibv_qp_type::*;
 use rdma_sys::*;
 use rustix::event::{Timespec, epoll};
 
 use crate::ffi::zeroed;
+use crate::mem::keys::Grant;
+use crate::progress::watchlist::Cq;
+use crate::qp::pair::Qp;
+use crate::queue::transitions::mask;
 use crate::runtime::process::Process;
 use crate::runtime::thread::serve;
 use crate::settings::Settings;
+use crate::shm::channel::Channel;
+use crate::shm::directory::entry;
 use crate::verbs::registry::{Templates, Verbs};
+use crate::verbs::{context, cq, memory, qp};
 
 pub fn new_fabric() -> String {
     format!("fuzz-{:x}", crate::numbers::random())
@@ -54,4 +67,96 @@ pub fn near(input: &mut Unstructured<'_>, usual: u32) -> Result<u32> {
         244..250 => input.int_in_range(0..=4200)?,
         _ => input.arbitrary()?,
     })
+}
+
+/// A queue pair and its process.
+pub struct End {
+    pub process: Rc<Process>,
+    pd: *mut ibv_pd,
+    pub cq: Arc<Cq>,
+    pub qp: Arc<Qp>,
+}
+
+impl End {
+    pub fn new(fabric: &str, kind: ibv_qp_type::Type, entries: i32) -> Self {
+        let process = Rc::new(process_on(fabric, ""));
+        let (pd, cq, qp) = process.with(|cm| {
+            let (device, verbs) = (cm.verbs.devices[0].raw(), &mut cm.verbs);
+            let context = context::open_device(verbs, device).unwrap();
+            let (pd, cq) = (
+                context::alloc_pd(verbs, context).unwrap(),
+                cq::create_cq(verbs, context, entries, null_mut(), null_mut(), 0).unwrap(),
+            );
+            let qp = qp::create_qp(verbs, pd, &mut small_qp(kind, cq)).unwrap();
+            (pd, verbs.cqs.find(cq).unwrap().cq.clone(), verbs.qps.find(qp).unwrap().qp.clone())
+        });
+        Self { process, pd, cq, qp }
+    }
+
+    /// Another queue pair of the same process, on the same CQ.
+    #[cfg(test)]
+    pub fn sibling(&self) -> Self {
+        let qp = self.process.with(|cm| {
+            let qp =
+                qp::create_qp(&mut cm.verbs, self.pd, &mut small_qp(self.qp.spec.kind, self.cq.handle()));
+            cm.verbs.qps.find(qp.unwrap()).unwrap().qp.clone()
+        });
+        Self { process: self.process.clone(), cq: self.cq.clone(), qp, ..*self }
+    }
+
+    pub fn register(&self, start: usize, len: usize, rights: u32) -> Grant {
+        self.process.with(|cm| {
+            let grant = memory::plan(
+                &cm.verbs,
+                self.pd,
+                std::ptr::with_exposed_provenance_mut(start),
+                len,
+                start as u64,
+                rights,
+            )
+            .unwrap();
+            let mr = memory::register(&mut cm.verbs, self.pd, grant, true).unwrap();
+            cm.verbs.regions.find(mr).unwrap().1
+        })
+    }
+
+    pub fn connect(&self, peer: &Self) {
+        use mask::*;
+        let mut attr = ibv_qp_attr {
+            port_num: 1,
+            qp_access_flags: 15,
+            path_mtu: ibv_mtu::IBV_MTU_1024,
+            dest_qp_num: peer.qp.spec.number,
+            ah_attr: self.qp.spec.device.path_to(0),
+            max_dest_rd_atomic: 2,
+            max_rd_atomic: 2,
+            rnr_retry: 7,
+            ..zeroed()
+        };
+        let path = AV | PATH_MTU | DEST_QPN | RQ_PSN;
+        let masks = match self.qp.spec.kind {
+            IBV_QPT_UD => [QKEY, 0, 0],
+            IBV_QPT_UC => [ACCESS_FLAGS, path, 0],
+            _ => [
+                ACCESS_FLAGS,
+                path | MAX_DEST_RD_ATOMIC | MIN_RNR_TIMER,
+                TIMEOUT | RETRY_CNT | RNR_RETRY | MAX_QP_RD_ATOMIC,
+            ],
+        };
+        for ((state, common), own) in
+            [(IBV_QPS_INIT, PORT | PKEY_INDEX), (IBV_QPS_RTR, 0), (IBV_QPS_RTS, SQ_PSN)]
+                .into_iter()
+                .zip(masks)
+        {
+            attr.qp_state = state;
+            self.qp.modify(&attr, STATE | common | own, |_| None).unwrap();
+        }
+    }
+
+    /// The channel by which the queue pair takes requests, if it has one.
+    pub fn channel(&self) -> Option<Channel> {
+        let node = &self.process.host.node;
+        let found = node.directory.entry(self.qp.spec.index()).load(Relaxed);
+        (found & entry::CHANNEL != 0).then(|| Channel::new(node.heap.view(), found).unwrap())
+    }
 }

@@ -85,22 +85,20 @@ impl Dispatcher {
         if self.directory.doorbells.any() {
             self.answer_doorbells(&mut |_, _| {});
         }
-        let polls = cq.polls.load(Relaxed).wrapping_add(1);
-        cq.polls.store(polls, Relaxed);
         let mut round = Round::of_poll(&cq.queue, out);
         cq.serve_watched(
             #[inline(always)]
-            |half| match &half.qp {
+            |half, passes| match &half.qp {
                 _ if round.is_full() => None,
                 // ACKs cost a cache miss, which should seldom delay a message.
-                _ if round.taken > 0 && half.source.is_requester() && !polls.is_multiple_of(16) => {
-                    Some(false)
-                }
+                _ if round.taken > 0 && half.source.is_requester() && passes.may_pass() => Some(false),
                 Some(qp) => Some(qp.poll(half.source, &mut round)),
                 None => Some(self.read_datagrams(&mut round).had_work),
             },
         );
         let taken = round.end_poll();
+        let polls = cq.polls.load(Relaxed).wrapping_add(1);
+        cq.polls.store(polls, Relaxed);
         if polls.is_multiple_of(POLLS_PER_REVIEW) {
             self.review(cq, taken == 0);
         }

@@ -30,6 +30,27 @@ impl PartialEq for Half {
     }
 }
 
+struct Watched {
+    half: Half,
+    /// It has had work since the list was last trimmed.
+    was_busy: bool,
+    passes: Passes,
+}
+
+/// How often polls have passed a half by. Each half has its own count, as one of polls could fall into step with
+/// the rotation of the list, and then never give that half its turn.
+#[derive(Default)]
+pub struct Passes(u8);
+
+impl Passes {
+    /// False every 16th time.
+    #[inline(always)]
+    pub fn may_pass(&mut self) -> bool {
+        self.0 = self.0.wrapping_add(1);
+        !self.0.is_multiple_of(16)
+    }
+}
+
 /// An extended CQ, and the completion that its `read_*` functions look at.
 #[repr(C)]
 pub struct RawCq {
@@ -45,8 +66,7 @@ pub struct Cq {
     pub was_polled: AtomicBool,
     pub polls: AtomicU32,
     is_watching: AtomicBool,
-    /// Each with whether it has had work since the list was last trimmed.
-    watched: Mutex<Vec<(Half, bool)>>,
+    watched: Mutex<Vec<Watched>>,
     pub this: Weak<Self>,
 }
 
@@ -71,13 +91,13 @@ impl Cq {
     /// Calls `serve` for each watched half, unless another thread is polling. It gives whether there was work, or None
     /// to stop, and then those that were left out come first next time.
     #[inline(always)]
-    pub fn serve_watched(&self, mut serve: impl FnMut(&Half) -> Option<bool>) {
+    pub fn serve_watched(&self, mut serve: impl FnMut(&Half, &mut Passes) -> Option<bool>) {
         let Some(mut watched) = self.is_watching.load(Relaxed).then(|| self.watched.try_lock()).flatten()
         else {
             return;
         };
-        for (position, (half, was_busy)) in watched.iter_mut().enumerate() {
-            match serve(half) {
+        for (position, Watched { half, was_busy, passes }) in watched.iter_mut().enumerate() {
+            match serve(half, passes) {
                 Some(had_work) => *was_busy |= had_work,
                 None => return watched.rotate_left(position),
             }
@@ -87,7 +107,7 @@ impl Cq {
     /// Watches a half from now on, if the CQ is being polled and has room. Calls `announce` if so.
     pub fn watch(&self, half: &Half, announce: impl FnOnce()) -> bool {
         let Some(mut watched) = self.watched.try_lock() else { return false };
-        let is_known = watched.iter().any(|(other, _)| other == half);
+        let is_known = watched.iter().any(|other| other.half == *half);
         if !self.was_polled.load(Relaxed)
             || self.queue.is_armed()
             || !is_known && watched.len() == MOST_WATCHED
@@ -97,7 +117,8 @@ impl Cq {
         if !is_known {
             // Messages come before ACKs.
             let position = if half.source.is_requester() { watched.len() } else { 0 };
-            watched.insert(position, (half.clone(), true));
+            watched
+                .insert(position, Watched { half: half.clone(), was_busy: true, passes: Passes::default() });
         }
         self.is_watching.store(true, Relaxed);
         announce();
@@ -107,7 +128,7 @@ impl Cq {
     /// Stops watching the halves that `unwanted` picks, and gives them.
     pub fn unwatch(&self, unwanted: impl Fn(&Half) -> bool) -> Vec<Half> {
         let mut watched = self.watched.lock();
-        let dropped = watched.extract_if(.., |(half, _)| unwanted(half)).map(|(half, _)| half).collect();
+        let dropped = watched.extract_if(.., |it| unwanted(&it.half)).map(|it| it.half).collect();
         self.is_watching.store(!watched.is_empty(), Relaxed);
         dropped
     }
@@ -118,6 +139,6 @@ impl Cq {
         else {
             return Vec::new();
         };
-        watched.extract_if(.., |(_, was_busy)| !std::mem::take(was_busy)).map(|(half, _)| half).collect()
+        watched.extract_if(.., |it| !std::mem::take(&mut it.was_busy)).map(|it| it.half).collect()
     }
 }

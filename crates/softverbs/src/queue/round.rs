@@ -6,7 +6,8 @@ use rdma_sys::ibv_wc;
 
 use super::cq::{Completion, CompletionQueue};
 
-/// The most bytes that are copied under one taking of a half's lock.
+/// The most bytes that are copied under one taking of a half's lock. An owner takes this much back from a peer that has
+/// stopped in a copy, so processes that differ in it must differ in their version.
 pub const PIECE: usize = 1 << 20;
 
 /// What the work on a half leaves to be done, mostly once the lock is released.

@@ -223,13 +223,16 @@ impl Writer {
     }
 
     /// Gives the ring's pages back to the system, if it is empty and has not been written since the trim was
-    /// scheduled. Otherwise it schedules another.
+    /// scheduled. Otherwise another is scheduled, now if it is in use, and by the next write if its reader is stuck.
     pub fn trim(&mut self) {
         let (Some(from), at) = (self.room.trim_from, &self.at) else { return };
         // The cells become zeros, which must not pass for a packet, so no number of the next lap may be zero.
         let passes_zero = (at.position as u32).checked_add(at.size.cells as u32).is_none();
-        if from != at.position || self.acked() != at.position || passes_zero {
+        if from != at.position {
             return self.room.trim_later(at);
+        } else if self.acked() != at.position || passes_zero {
+            (self.room.easy_cells, self.room.trim_from) = (at.position, None);
+            return;
         }
         // SAFETY: the byte ring follows the cells in one mapping.
         discard(unsafe { Span::new(at.cells.as_ptr().cast_mut().cast(), at.size.len() as usize) });
