@@ -12,7 +12,7 @@ use rdma_sys::ibv_sge;
 use rustc_hash::FxHashMap;
 
 use super::guarded::{Denied, Memory, cannot_fault};
-use super::readers::{KeyReader, Pass, Readers};
+use super::readers::{KeyReader, Readers, Reading};
 use super::span::Span;
 use crate::error::{Result, ensure};
 use crate::numbers::{MAX_KEYS, random};
@@ -319,7 +319,7 @@ impl Keys {
 
     #[inline(always)]
     pub fn lookup<'a>(&'a self, reader: &'a mut KeyReader) -> Lookup<'a> {
-        Lookup { keys: self, pass: reader.pass() }
+        Lookup { keys: self, reading: reader.read() }
     }
 
     /// The address of a range, and whether it may fault. The caller is inside, as a reader.
@@ -361,14 +361,14 @@ pub struct Removed(std::mem::ManuallyDrop<Option<Arc<Region>>>);
 /// The right to turn keys into memory. Once it is used, deregistration waits for it, so it is held for one short copy.
 pub struct Lookup<'a> {
     pub keys: &'a Keys,
-    pass: Pass<'a>,
+    reading: Reading<'a>,
 }
 
 impl Lookup<'_> {
     /// The memory that a key gives to an asker. An empty range needs no key.
     #[inline(always)]
     pub fn reach(&self, asker: Asker, key: u32, addr: u64, len: u64) -> Result<Memory<'_>, Denied> {
-        self.pass.enter(&self.keys.readers);
+        self.reading.enter(&self.keys.readers);
         let (table, mask) = &self.keys.table.0;
         let slot = (key >> 8 & mask.load(Acquire)) as usize;
         // SAFETY: a table is published before its mask and never freed, and this reader keeps the region alive.

@@ -64,18 +64,18 @@ pub struct KeyReader(Arc<Presence>);
 
 impl KeyReader {
     #[inline(always)]
-    pub fn pass(&mut self) -> Pass<'_> {
-        Pass { presence: &self.0, is_inside: false.into() }
+    pub fn read(&mut self) -> Reading<'_> {
+        Reading { presence: &self.0, is_inside: false.into() }
     }
 }
 
 /// From its first [`Self::enter`] until it is dropped, no deregistration returns.
-pub struct Pass<'a> {
+pub struct Reading<'a> {
     presence: &'a Arc<Presence>,
     is_inside: Cell<bool>,
 }
 
-impl Pass<'_> {
+impl Reading<'_> {
     #[inline(always)]
     pub fn enter(&self, readers: &Readers) {
         if self.is_inside.replace(true) {
@@ -91,7 +91,7 @@ impl Pass<'_> {
     }
 }
 
-impl Drop for Pass<'_> {
+impl Drop for Reading<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.is_inside.get() {

@@ -88,10 +88,10 @@ impl Dispatcher {
         let mut round = Round::of_poll(&cq.queue, out);
         cq.serve_watched(
             #[inline(always)]
-            |half, passes| match &half.qp {
+            |half, skips| match &half.qp {
                 _ if round.is_full() => None,
                 // ACKs cost a cache miss, which should seldom delay a message.
-                _ if round.taken > 0 && half.source.is_requester() && passes.may_pass() => Some(false),
+                _ if round.taken > 0 && half.source.is_requester() && skips.may_skip() => Some(false),
                 Some(qp) => Some(qp.poll(half.source, &mut round)),
                 None => Some(self.read_datagrams(&mut round).had_work),
             },
@@ -116,7 +116,7 @@ impl Dispatcher {
 
     #[cold]
     fn review(&self, cq: &Cq, is_waiting: bool) {
-        self.unwatch(cq.trim(is_waiting));
+        self.unwatch(cq.unwatch_quiet(is_waiting));
         if is_waiting {
             // Programs written for a NIC spin without end, here perhaps on the core that their peer needs.
             std::thread::yield_now();

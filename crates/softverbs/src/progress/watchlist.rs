@@ -32,20 +32,20 @@ impl PartialEq for Half {
 
 struct Watched {
     half: Half,
-    /// It has had work since the list was last trimmed.
+    /// It has had work since the last [`Cq::unwatch_quiet`].
     was_busy: bool,
-    passes: Passes,
+    skips: Skips,
 }
 
-/// How often polls have passed a half by. Each half has its own count, as one of polls could fall into step with
+/// How often polls have skipped a half. Each half has its own count, as one of polls could fall into step with
 /// the rotation of the list, and then never give that half its turn.
 #[derive(Default)]
-pub struct Passes(u8);
+pub struct Skips(u8);
 
-impl Passes {
+impl Skips {
     /// False every 16th time.
     #[inline(always)]
-    pub fn may_pass(&mut self) -> bool {
+    pub fn may_skip(&mut self) -> bool {
         self.0 = self.0.wrapping_add(1);
         !self.0.is_multiple_of(16)
     }
@@ -91,13 +91,13 @@ impl Cq {
     /// Calls `serve` for each watched half, unless another thread is polling. It gives whether there was work, or None
     /// to stop, and then those that were left out come first next time.
     #[inline(always)]
-    pub fn serve_watched(&self, mut serve: impl FnMut(&Half, &mut Passes) -> Option<bool>) {
+    pub fn serve_watched(&self, mut serve: impl FnMut(&Half, &mut Skips) -> Option<bool>) {
         let Some(mut watched) = self.is_watching.load(Relaxed).then(|| self.watched.try_lock()).flatten()
         else {
             return;
         };
-        for (position, Watched { half, was_busy, passes }) in watched.iter_mut().enumerate() {
-            match serve(half, passes) {
+        for (position, Watched { half, was_busy, skips }) in watched.iter_mut().enumerate() {
+            match serve(half, skips) {
                 Some(had_work) => *was_busy |= had_work,
                 None => return watched.rotate_left(position),
             }
@@ -117,8 +117,7 @@ impl Cq {
         if !is_known {
             // Messages come before ACKs.
             let position = if half.source.is_requester() { watched.len() } else { 0 };
-            watched
-                .insert(position, Watched { half: half.clone(), was_busy: true, passes: Passes::default() });
+            watched.insert(position, Watched { half: half.clone(), was_busy: true, skips: Skips::default() });
         }
         self.is_watching.store(true, Relaxed);
         announce();
@@ -134,7 +133,7 @@ impl Cq {
     }
 
     /// Stops watching the halves that have had no work since this was last called, and gives them.
-    pub fn trim(&self, is_waiting: bool) -> Vec<Half> {
+    pub fn unwatch_quiet(&self, is_waiting: bool) -> Vec<Half> {
         let Some(mut watched) = self.watched.try_lock().filter(|watched| !is_waiting || watched.len() > FEW)
         else {
             return Vec::new();

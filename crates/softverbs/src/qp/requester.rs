@@ -128,7 +128,8 @@ impl Requester {
     #[inline(always)]
     pub fn post(&mut self, request: Request<'_>, round: &mut Round<'_>) -> Result {
         match (request.list.len(), request.opcode) {
-            (1, IBV_WR_SEND) if self.sq.spec.service == Service::Rc => {
+            _ if self.sq.spec.service != Service::Rc => self.post_any(&{ request }, round),
+            (1, IBV_WR_SEND) => {
                 self.post_one(&request.narrowed::<IBV_WR_SEND, 1>().request(), Service::Rc, round)
             }
             (2, IBV_WR_SEND) => self.post_narrow(request.narrowed::<IBV_WR_SEND, 2>(), round),
@@ -144,15 +145,13 @@ impl Requester {
         }
     }
 
+    /// Only on RC.
     #[inline(never)]
     fn post_narrow<const OPCODE: u32, const ENTRIES: usize>(
         &mut self,
         narrow: Narrow<'_, OPCODE, ENTRIES>,
         round: &mut Round<'_>,
     ) -> Result {
-        if self.sq.spec.service != Service::Rc {
-            return self.post_any(&narrow.request(), round);
-        }
         self.post_one(&narrow.request(), Service::Rc, round)
     }
 

@@ -166,7 +166,7 @@ impl SendQueue {
     }
 
     #[inline(always)]
-    pub fn signals(&self, request: &Request<'_>) -> bool {
+    fn signals(&self, request: &Request<'_>) -> bool {
         self.spec.signal_all | request.has(ibv_send_flags::IBV_SEND_SIGNALED)
     }
 

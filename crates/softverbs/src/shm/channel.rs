@@ -209,6 +209,11 @@ impl Channel {
         self.state.view()
     }
 
+    /// Its first page, which holds the [`State`].
+    pub fn page(&self) -> Span<'_> {
+        self.view().span(self.entry & entry::PLACE, PAGE as usize).expect("`new` has checked the range")
+    }
+
     fn ring(&self, number: u64, acks: usize) -> Cursor {
         let (place, size) = (self.entry & entry::PLACE, Self::size(self.entry));
         Cursor::new(self.view(), place + PAGE + number * size.len(), place + acks as u64, size)
@@ -227,7 +232,7 @@ impl Channel {
     pub fn blank(&self) -> bool {
         let is_cheap = self.requests().blank() && self.responses().blank();
         if is_cheap {
-            self.view().span(self.entry & entry::PLACE, PAGE as usize).iter().for_each(|state| state.zero());
+            self.page().zero();
         }
         is_cheap
     }

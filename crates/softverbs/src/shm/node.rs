@@ -41,7 +41,6 @@ pub struct OwnChannel {
     /// Lives for as long as the guest may touch anything.
     guest: Option<Arc<()>>,
     spares: Arc<Spares>,
-    address: usize,
 }
 
 impl OwnChannel {
@@ -74,7 +73,7 @@ impl OwnChannel {
 
 impl Drop for OwnChannel {
     fn drop(&mut self) {
-        self.spares.give(self.address, &self.channel);
+        self.spares.give(&self.channel);
         if self.guest.take().is_some_and(|guest| Arc::weak_count(&guest) > 0) {
             self.spares.heap.end_quarantines();
         }
@@ -120,13 +119,12 @@ impl Node {
     /// A new, open channel for the queue pair with this index, which the process behind `link` may use.
     pub fn open_channel(&self, index: u32, link: Lease) -> Result<Arc<OwnChannel>> {
         let size = if self.channels.lock().len() < LARGE_CHANNELS { entry::LARGE } else { 0 };
-        let (address, place) = self.spares.take(size)?;
+        let place = self.spares.take(size)?;
         let serial = self.channels_made.fetch_add(1, Relaxed) << entry::SERIAL_SHIFT;
         let channel = Channel::new(self.heap.view(), serial | place | size | entry::CHANNEL)?;
         channel.terms.is_open.store(1, Relaxed);
         let (guest, spares) = (Some(Arc::new(())), self.spares.clone());
-        let own =
-            Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, spares, address });
+        let own = Arc::new(OwnChannel { channel, link, index, is_done: false.into(), guest, spares });
         self.channels.lock().entry(index).or_default().push(own.clone());
         Ok(own)
     }

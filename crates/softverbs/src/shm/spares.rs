@@ -13,8 +13,7 @@ const MOST_KEPT: usize = 4;
 
 pub struct Spares {
     pub heap: Arc<Heap>,
-    /// The address of each, and its place with the flag for its size.
-    kept: Mutex<Vec<(usize, u64)>>,
+    kept: Mutex<Vec<Channel>>,
 }
 
 impl Spares {
@@ -22,23 +21,23 @@ impl Spares {
         Self { heap, kept: Mutex::default() }
     }
 
-    /// The address and the place of a blank channel with this flag for its size.
-    pub fn take(&self, size: u64) -> Result<(usize, u64)> {
-        let kept = self.kept.lock().extract_if(.., |kept| kept.1 & entry::LARGE == size).next();
-        kept.map_or_else(
-            || self.heap.allocate(Channel::len(size)),
-            |(address, at)| Ok((address, at & entry::PLACE)),
-        )
+    /// The place of a blank channel with this flag for its size.
+    pub fn take(&self, size: u64) -> Result<u64> {
+        let kept = self.kept.lock().extract_if(.., |channel| channel.entry & entry::LARGE == size).next();
+        match kept {
+            Some(channel) => Ok(channel.entry & entry::PLACE),
+            None => self.heap.allocate(Channel::len(size)).map(|(_, place)| place),
+        }
     }
 
     /// Takes back a channel that no process will touch again.
-    pub fn give(&self, address: usize, channel: &Channel) {
+    pub fn give(&self, channel: &Channel) {
         let mut kept = self.kept.lock();
         if kept.len() < MOST_KEPT && channel.blank() {
-            kept.push((address, channel.entry & (entry::PLACE | entry::LARGE)));
+            kept.push(channel.clone());
         } else {
             drop(kept);
-            let _ = self.heap.free(address);
+            let _ = self.heap.free(channel.page().start().addr());
         }
     }
 }
